@@ -1,0 +1,77 @@
+"""How the benchmarks take time and memory."""
+
+import platform
+import re
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+_SHORTEST_SAMPLE = 0.1  # seconds; quicker calls are repeated
+
+
+class Timing(NamedTuple):
+    median: float  # seconds a call
+    spread: float  # (slowest - fastest) / median
+
+    def __str__(self) -> str:
+        milliseconds = self.median * 1e3
+        return f"{milliseconds:.{2 if milliseconds < 100 else 0}f} ±{self.spread * 50:.0f}%"
+
+
+def time_once(call: Callable[[], object], device: str, repeats: int = 1) -> float:
+    synchronize = torch.cuda.synchronize if device == "cuda" else lambda: None
+    synchronize()
+    start = time.perf_counter()
+    for _ in range(repeats):
+        call()
+    synchronize()
+    return (time.perf_counter() - start) / repeats
+
+
+def time_interleaved(
+    calls: Mapping[str, Callable[[], object]], device: str, rounds: int
+) -> dict[str, Timing]:
+    """Warm every call, then time them in turn, so that a busy moment costs all alike."""
+    repeats = {
+        name: int(_SHORTEST_SAMPLE / time_once(call, device)) + 1 for name, call in calls.items()
+    }
+    samples: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(rounds):
+        for name, call in calls.items():
+            samples[name].append(time_once(call, device, repeats[name]))
+    return {
+        name: Timing(statistics.median(times), (max(times) - min(times)) / statistics.median(times))
+        for name, times in samples.items()
+    }
+
+
+def peak_bytes(call: Callable[[], object], device: str) -> int:
+    """How far one call raises the memory in use: torch's count on CUDA, the kernel's on Linux."""
+    if device == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        call()
+        return torch.cuda.max_memory_allocated() - before
+
+    def high_water_mark() -> int:
+        return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
+
+    Path("/proc/self/clear_refs").write_text("5")
+    before = high_water_mark()
+    call()
+    return high_water_mark() - before
+
+
+def hardware(device: str) -> str:
+    if device == "cuda":
+        return f"{torch.cuda.get_device_name()}, torch {torch.__version__}"
+    cpuinfo = Path("/proc/cpuinfo")
+    names = re.findall(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else []
+    return (
+        f"{names[0] if names else platform.processor()}, {torch.backends.cpu.get_cpu_capability()}, "
+        f"{torch.get_num_threads()} threads, torch {torch.__version__}"
+    )

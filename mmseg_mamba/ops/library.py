@@ -1,0 +1,30 @@
+"""Registers our operators with `torch.library`, so that `torch.compile` sees each as one node."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+_LIBRARY = torch.library.Library("mmseg_mamba", "DEF")
+
+# Before torch 2.4 an operator can't carry a shape function or a gradient, and runs eagerly only.
+TRACEABLE = hasattr(torch.library, "register_fake")
+
+
+def define_operator(schema: str, run: Callable[..., Any], shapes: Callable[..., Any]) -> Any:
+    """Define `torch.ops.mmseg_mamba.<name>` for all devices. `shapes` returns empty outputs."""
+    name = _LIBRARY.define(schema)
+    _LIBRARY.impl(name, run, "CompositeExplicitAutograd")
+    if TRACEABLE:
+        torch.library.register_fake(f"mmseg_mamba::{name}", shapes, lib=_LIBRARY)
+    return getattr(torch.ops.mmseg_mamba, name).default
+
+
+def differentiable(operator: Any, gradient: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """Return `operator` with the backward pass that `gradient` defines."""
+    if not TRACEABLE:
+        return gradient.apply
+    torch.library.register_autograd(
+        operator, gradient.backward, setup_context=gradient.setup_context, lib=_LIBRARY
+    )
+    return operator

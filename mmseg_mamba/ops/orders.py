@@ -1,0 +1,79 @@
+"""Scan orders: the sequence in which a scan visits the row-major tokens of a map."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from .library import define_operator
+
+OrderFunction = Callable[[int, int], Tensor]
+
+_REVERSED = "_reversed"
+_ORDERS: dict[str, OrderFunction] = {}
+
+
+def register_scan_order(name: str) -> Callable[[OrderFunction], OrderFunction]:
+    """Decorate `function(height, width)`, which returns each token's index once, in visiting order.
+
+    `<name>_reversed` comes with it.
+    """
+
+    def register(function: OrderFunction) -> OrderFunction:
+        if not name.isidentifier() or name.endswith(_REVERSED) or name in _ORDERS:
+            raise InputError(f"{name!r} can't name a new scan order: it is taken or not a word.")
+        _ORDERS[name] = function
+        return function
+
+    return register
+
+
+def scan_orders(
+    names: Sequence[str], height: int, width: int, device: torch.device | str = "cpu"
+) -> Tensor:
+    """Return the named orders of a `height` x `width` map as int64 `(directions, length)`."""
+    return _scan_orders(" ".join(names), height, width, torch.device(device))
+
+
+def check_order_names(names: Sequence[str]) -> None:
+    """Raise unless `names` lists at least one order, and only registered ones."""
+    if not names or any(name.removesuffix(_REVERSED) not in _ORDERS for name in names):
+        raise InputError(
+            f"Can't scan in the orders {names!r}. List some of {', '.join(_ORDERS)}, "
+            f"each with or without {_REVERSED}."
+        )
+
+
+@register_scan_order("rows")
+def _rows(height: int, width: int) -> Tensor:
+    return torch.arange(height * width)
+
+
+@register_scan_order("columns")
+def _columns(height: int, width: int) -> Tensor:
+    return torch.arange(height * width).view(height, width).t().flatten()
+
+
+@lru_cache(maxsize=64)
+def _build(names: str, height: int, width: int, device: torch.device) -> Tensor:
+    check_order_names(names.split())
+    orders = []
+    for name in names.split():
+        order = _ORDERS[name.removesuffix(_REVERSED)](height, width).long()
+        if not torch.equal(order.sort().values, torch.arange(height * width)):
+            raise InputError(f"Scan order {name} must visit each of {height}x{width} tokens once.")
+        orders.append(order.flip(0) if name.endswith(_REVERSED) else order)
+    return torch.stack(orders).to(device)
+
+
+# An operator, so that compiled models need not trace the cache. It clones, because a compiled
+# graph may write into a buffer that an operator gave it.
+_scan_orders = define_operator(
+    "scan_orders(str names, SymInt height, SymInt width, Device device) -> Tensor",
+    lambda names, height, width, device: _build(names, height, width, device).clone(),
+    lambda names, height, width, device: torch.empty(
+        (len(names.split()), height * width), dtype=torch.int64, device=device
+    ),
+)

@@ -1,0 +1,1 @@
+"""The selective scan: one operator in front of four back ends."""

@@ -1,0 +1,170 @@
+"""The selective scan as a torch operator, with its one definition of the gradient."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..library import define_operator, differentiable
+from .backends import choose_backend, load_backend
+from .contract import CHUNK, ScanInputs
+
+_INPUTS = (
+    "Tensor x, Tensor delta, Tensor A, Tensor B, Tensor C, Tensor D, Tensor bias, Tensor? order, "
+    "bool softplus, str backend"
+)
+_TENSORS = len(ScanInputs._fields)
+
+
+def selective_scan(
+    x: Tensor,
+    delta: Tensor,
+    A: Tensor,
+    B: Tensor,
+    C: Tensor,
+    D: Tensor | None = None,
+    delta_bias: Tensor | None = None,
+    order: Tensor | None = None,
+    *,
+    delta_softplus: bool = True,
+    backend: str = "auto",
+) -> tuple[Tensor, Tensor]:
+    """Run Mamba's recurrence over channels-last tokens, in several directions at once.
+
+    With `step = softplus(delta + delta_bias)`, and `t` following `order`:
+
+        h[t] = exp(step[t] * A) * h[t - 1] + step[t] * x[t] * B[t]
+        y[t] = h[t] . C[t] + D * x[t]
+
+    Inputs and output stay at their tokens' own positions, whatever the order.
+
+    Args:
+        x: `(directions, batch, length, channels)`; one direction if all read the same tokens.
+        delta: `(directions, batch, length, channels)`.
+        A: `(directions, channels, state)`.
+        B, C: `(directions, batch, length, state)`.
+        D, delta_bias: `(directions, channels)`.
+        order: int64 `(directions, length)`, each row a permutation. Default: first to last.
+        backend: "auto", "numba", "triton", "mamba-ssm" or "torch".
+
+    Returns:
+        `y`, shaped like `delta` and typed like `x`, and the float32 state after the last token,
+        `(directions, batch, channels, state)`, which carries no gradient.
+    """
+    if delta.ndim != 4 or A.ndim != 3 or A.is_complex():
+        raise ValueError(
+            "delta must be (directions, batch, length, channels) and A real (directions, channels, "
+            f"state), not {tuple(delta.shape)} and {A.dtype} {tuple(A.shape)}."
+        )
+    D, bias = (torch.zeros_like(A[..., 0]) if given is None else given for given in (D, delta_bias))
+    tensors = (x, delta, A.float(), B, C, D.float(), bias.float())
+    needs_gradient = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+    y, states = _scan(*tensors, order, delta_softplus, backend, needs_gradient)
+    return y, states.detach()[:, :, -1].transpose(-1, -2)
+
+
+def _checked(*tensors: Any) -> ScanInputs:
+    """The kernels trust shapes and indices, so nothing reaches them unchecked."""
+    inputs = ScanInputs(*(None if tensor is None else tensor.contiguous() for tensor in tensors))  # type: ignore[arg-type]
+    directions, batch, length, channels = inputs.delta.shape
+    state = inputs.A.shape[-1]
+    shapes = {
+        "x": (1 if inputs.x.shape[:1] == (1,) else directions, batch, length, channels),
+        "A": (directions, channels, state),
+        "B": (directions, batch, length, state),
+        "C": (directions, batch, length, state),
+        "D": (directions, channels),
+        "bias": (directions, channels),
+        "order": (directions, length),
+    }
+    for name, shape in shapes.items():
+        tensor = getattr(inputs, name)
+        if tensor is not None and (tensor.shape != shape or tensor.device != inputs.delta.device):
+            raise ValueError(
+                f"{name} must be {shape} on {inputs.delta.device}, "
+                f"not {tuple(tensor.shape)} on {tensor.device}."
+            )
+    if 0 in (directions, length, channels, state):
+        raise ValueError("A scan needs at least one direction, token, channel and state.")
+    return inputs
+
+
+def _check_permutations(order: Tensor) -> None:
+    message = "order must be int64, and each of its rows must hold every token's index once."
+    if order.dtype != torch.int64:
+        raise ValueError(message)
+    inside = order.clamp(0, order.shape[1] - 1)
+    visited = torch.full_like(order, -1).scatter_(1, inside, inside)
+    complete = ((visited >= 0) & (inside == order)).all()
+    if order.is_cuda:
+        torch._assert_async(complete)  # reading it here would stall the stream
+    elif not complete:
+        raise ValueError(message)
+
+
+def _forward(*arguments: Any) -> tuple[Tensor, Tensor]:
+    inputs = _checked(*arguments[:_TENSORS])
+    softplus, backend, every_chunk = arguments[_TENSORS:]
+    if inputs.delta.numel() == 0:
+        return _forward_shapes(*arguments)
+    if inputs.order is not None:
+        _check_permutations(inputs.order)
+    scan = load_backend(choose_backend(inputs.x.device, backend))
+    y, states = scan.forward(inputs, softplus, every_chunk)
+    return y.to(inputs.x.dtype).contiguous(), states
+
+
+def _forward_shapes(*arguments: Any) -> tuple[Tensor, Tensor]:
+    inputs = ScanInputs(*arguments[:_TENSORS])
+    return inputs.x.new_empty(inputs.delta.shape), inputs.new_states(every_chunk=arguments[-1])
+
+
+def _backward(*arguments: Any) -> list[Tensor]:
+    inputs = _checked(*arguments[:_TENSORS])
+    softplus, backend, states, grad_y = arguments[_TENSORS:]
+    if inputs.delta.numel() == 0:
+        return [gradient.zero_() for gradient in _backward_shapes(*arguments)]
+    if states.shape[2] * CHUNK < inputs.delta.shape[2]:
+        raise ValueError("The scan's gradient needs a forward pass with every_chunk set.")
+    if grad_y.stride(0) == 0:  # the directions were summed: don't copy their gradient for each
+        grad_y = grad_y[:1]
+    scan = load_backend(choose_backend(inputs.x.device, backend))
+    dx, *others = scan.backward(inputs, softplus, states.contiguous(), grad_y.contiguous())
+    gradients = zip((dx.sum_to_size(inputs.x.shape), *others), arguments, strict=False)
+    return [gradient.to(tensor.dtype).contiguous() for gradient, tensor in gradients]
+
+
+def _backward_shapes(*arguments: Any) -> list[Tensor]:
+    return [tensor.new_empty(tensor.shape) for tensor in arguments[: _TENSORS - 1]]
+
+
+SCAN_OPERATOR = define_operator(
+    f"selective_scan({_INPUTS}, bool every_chunk) -> (Tensor, Tensor)", _forward, _forward_shapes
+)
+_scan_backward = define_operator(
+    f"selective_scan_backward({_INPUTS}, Tensor states, Tensor grad_y) -> Tensor[]",
+    _backward,
+    _backward_shapes,
+)
+
+
+class _ScanGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(*arguments: Any) -> tuple[Tensor, Tensor]:
+        return SCAN_OPERATOR(*arguments)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+        ctx.softplus, ctx.backend, _ = inputs[_TENSORS:]
+        ctx.save_for_backward(*inputs[:_TENSORS], output[1])
+        ctx.mark_non_differentiable(output[1])
+        ctx.set_materialize_grads(False)
+
+    @staticmethod
+    def backward(ctx: Any, grad_y: Tensor, _: Tensor | None) -> tuple[Tensor | None, ...]:
+        *inputs, states = ctx.saved_tensors
+        gradients = _scan_backward(*inputs, ctx.softplus, ctx.backend, states, grad_y)
+        return *gradients, None, None, None, None
+
+
+_scan = differentiable(SCAN_OPERATOR, _ScanGradient)

@@ -1,0 +1,238 @@
+"""A vector of 16 floats for Numba kernels.
+
+LLVM maps it onto whatever the processor has (one AVX-512 register, two of AVX2, four of NEON), so
+a kernel's speed does not hang on the auto-vectoriser. Numba's cache notices edits to a kernel's own
+file only: after changing this one, delete the `*.nbi` files under `ops/`.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 16
+LOG2_E = 1.4426950408889634
+
+_FLOAT = ir.FloatType()
+_INT = ir.IntType(32)
+_FLOATS = ir.VectorType(_FLOAT, LANES)
+_INTS = ir.VectorType(_INT, LANES)
+
+# What kernels see as a vector; only Numba's compiler knows the real type.
+Vector = Any
+
+
+class _VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name=f"float32x{LANES}")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _FLOATS)
+
+
+_VECTOR = _VectorType()
+
+
+def _broadcast(builder: Any, scalar: Any) -> Any:
+    empty = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
+    first = builder.insert_element(empty, scalar, _INT(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(_INTS, [0] * LANES))
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any, **flags: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
+    return builder.call(function, arguments, **flags)
+
+
+def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Turn `emit(builder, *vectors)` into a code generator that also takes plain numbers."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vectors = [
+            value
+            if kind == _VECTOR
+            else _broadcast(builder, context.cast(builder, value, kind, types.float32))
+            for value, kind in zip(arguments, signature.args, strict=True)
+        ]
+        return emit(builder, *vectors)
+
+    return generate
+
+
+def _define_arithmetic(symbol: Any, instruction: str) -> None:
+    @type_callable(symbol)
+    def infer(context: Any) -> Any:
+        return lambda left, right: _VECTOR if _VECTOR in (left, right) else None
+
+    generate = _lanewise(lambda builder, left, right: getattr(builder, instruction)(left, right))
+    for kinds in (_VECTOR, _VECTOR), (_VECTOR, types.Number), (types.Number, _VECTOR):
+        lower_builtin(symbol, *kinds)(generate)
+
+
+_define_arithmetic(operator.add, "fadd")
+_define_arithmetic(operator.sub, "fsub")
+_define_arithmetic(operator.mul, "fmul")
+_define_arithmetic(operator.truediv, "fdiv")
+
+
+@intrinsic
+def splat(typing: Any, number: Any) -> Any:
+    """`number` in every lane."""
+    return _VECTOR(number), _lanewise(lambda builder, vector: vector)
+
+
+@intrinsic
+def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`, in one instruction where there is one."""
+    name = f"llvm.fmuladd.v{LANES}f32"
+    return _VECTOR(a, b, c), _lanewise(lambda builder, *abc: _call(builder, name, _FLOATS, *abc))
+
+
+@intrinsic
+def if_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then if a < b else otherwise`, lane by lane."""
+
+    def emit(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+
+    return _VECTOR(a, b, then, otherwise), _lanewise(emit)
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(builder: Any, vector: Any) -> Any:
+        name = f"llvm.vector.reduce.fadd.v{LANES}f32"
+        return _call(builder, name, _FLOAT, _FLOAT(-0.0), vector, fastmath=("reassoc",))
+
+    return types.float32(vector), _lanewise(emit)
+
+
+@intrinsic
+def interleave(typing: Any, a: Any, b: Any) -> Any:
+    """`a[0], b[0], a[1], b[1], ...` as two vectors."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = [source + lane for lane in range(LANES) for source in (0, LANES)]
+        halves = [
+            builder.shuffle_vector(*arguments, ir.Constant(_INTS, half))
+            for half in (lanes[:LANES], lanes[LANES:])
+        ]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(_VECTOR, 2)(a, b), generate
+
+
+@intrinsic
+def _low_bits_as_exponent(typing: Any, vector: Any) -> Any:
+    def emit(builder: Any, vector: Any) -> Any:
+        shifted = builder.shl(builder.bitcast(vector, _INTS), ir.Constant(_INTS, [23] * LANES))
+        return builder.bitcast(shifted, _FLOATS)
+
+    return _VECTOR(vector), _lanewise(emit)
+
+
+def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
+    """The address of `array[index]`, and a mask of the first `count` lanes."""
+    array_kind, index_kind, count_kind = signature.args[:3]
+    array = context.make_array(array_kind)(context, builder, arguments[0])
+    index = [
+        context.cast(builder, value, kind, types.intp)
+        for value, kind in zip(cgutils.unpack_tuple(builder, arguments[1]), index_kind, strict=True)
+    ]
+    address = cgutils.get_item_pointer(context, builder, array_kind, array, index)
+    count = _broadcast(builder, context.cast(builder, arguments[2], count_kind, types.int32))
+    mask = builder.icmp_signed("<", ir.Constant(_INTS, list(range(LANES))), count)
+    return builder.bitcast(address, _FLOATS.as_pointer()), mask
+
+
+def _is_addressable(array: Any, index: Any) -> bool:
+    return array.dtype == types.float32 and array.layout == "C" and len(index) == array.ndim
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any, count: Any) -> Any:
+    """`count` floats from `array[index]` onwards; the other lanes are zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, mask = _locate(context, builder, signature, arguments)
+        name = f"llvm.masked.load.v{LANES}f32.p0"
+        return _call(builder, name, _FLOATS, address, _INT(4), mask, ir.Constant(_FLOATS, None))
+
+    return (_VECTOR(array, index, count), generate) if _is_addressable(array, index) else None
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
+    """Write the first `count` lanes to `array[index]` onwards."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, mask = _locate(context, builder, signature, arguments)
+        name = f"llvm.masked.store.v{LANES}f32.p0"
+        _call(builder, name, ir.VoidType(), arguments[3], address, _INT(4), mask)
+        return context.get_dummy_value()
+
+    signature = types.none(array, index, count, vector)
+    return (signature, generate) if _is_addressable(array, index) else None
+
+
+@njit
+def new_tile(rows: int) -> np.ndarray:
+    """Zeroed scratch space for `rows` vectors, none of which straddles a cache line."""
+    space = np.zeros((rows + 1) * LANES, np.float32)
+    start = -(np.int64(space.ctypes.data) // 4) % LANES
+    return space[start : start + rows * LANES].reshape(rows, LANES)
+
+
+@njit(forceinline=True)
+def get(tile: np.ndarray, row: int) -> Vector:
+    return load(tile, (row, 0), LANES)
+
+
+@njit(forceinline=True)
+def put(tile: np.ndarray, row: int, vector: Vector) -> None:
+    store(tile, (row, 0), LANES, vector)
+
+
+@njit(forceinline=True)
+def add_product(tile: np.ndarray, row: int, a: Vector, b: Vector) -> None:
+    put(tile, row, fma(a, b, get(tile, row)))
+
+
+@njit(forceinline=True)
+def exp2(x: Vector) -> Vector:
+    """2^x within 2e-7, exact at 0. It stops at 2^-60: subnormal products are slow on x86."""
+    x = if_less(x, -60.0, -60.0, x)
+    x = if_less(128.0, x, 128.0, x)
+    # Adding 1.5 * 2^23 rounds x to an integer in the low bits; 127 is the exponent's bias.
+    shifted = x + 12583039.0
+    fraction = x - (shifted - 12583039.0)
+    series = fma(fraction, 1.32647246e-3, 9.67151361e-3)
+    series = fma(fraction, series, 5.55073376e-2)
+    series = fma(fraction, series, 2.40222421e-1)
+    series = fma(fraction, series, 6.93146978e-1)
+    return fma(fraction, series, 1.0) * _low_bits_as_exponent(shifted)
+
+
+@njit(forceinline=True)
+def softplus_and_slope(x: Vector) -> tuple[Vector, Vector]:
+    """log(1 + e^x) and its derivative, with full relative precision when they are tiny."""
+    small = exp2(if_less(x, 0.0, x, 0.0 - x) * LOG2_E)
+    # log(1 + s) = 2 atanh(s / (2 + s)), whose series converges fast for s <= 1.
+    ratio = small / (small + 2.0)
+    square = ratio * ratio
+    series = fma(square, 2 / 13, 2 / 11)
+    for coefficient in (2 / 9, 2 / 7, 2 / 5, 2 / 3, 2.0):
+        series = fma(square, series, coefficient)
+    slope = if_less(x, 0.0, small, 1.0) / (small + 1.0)
+    return fma(ratio, series, if_less(x, 0.0, 0.0, x)), slope

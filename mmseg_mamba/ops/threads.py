@@ -1,0 +1,28 @@
+"""Runs parallel Numba kernels on as many threads as torch uses."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numba
+import torch
+
+# Numba's fallback thread pool aborts the process when two Python threads enter it at once.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+@contextmanager
+def torch_threads() -> Iterator[int]:
+    """Yield the number of threads that `numba.prange` will use inside the block."""
+    wanted = torch.get_num_threads()
+    threads = min(wanted, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    with _ONE_AT_A_TIME:
+        before = numba.get_num_threads()
+        numba.set_num_threads(threads)
+        try:
+            yield threads
+        finally:
+            numba.set_num_threads(before)
+            # Numba shares torch's OpenMP runtime, and resets its thread count on start-up.
+            if torch.get_num_threads() != wanted:
+                torch.set_num_threads(wanted)

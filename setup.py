@@ -1,0 +1,66 @@
+"""What pyproject.toml can't say: requirements that depend on the workspace, and mim's files."""
+
+import importlib.metadata
+import re
+import shutil
+import site
+import sysconfig
+from pathlib import Path
+
+from setuptools import setup
+from setuptools.command.build_py import build_py
+
+ROOT = Path(__file__).parent
+
+# Packages that supply the same modules under another name. Installing ours over one would break it.
+STAND_INS = {
+    "mmcv-lite": {"mmcv", "onedl-mmcv"},
+    "mmengine": {"onedl-mmengine"},
+    "mmsegmentation": {"onedl-mmsegmentation"},
+}
+
+
+def requirements(name: str) -> list[str]:
+    lines = (ROOT / "requirements" / f"{name}.txt").read_text(encoding="utf-8").splitlines()
+    return [line for line in lines if line and not line.startswith("#")]
+
+
+def installed() -> set[str]:
+    """By folder, since pip's build isolation hides the workspace from `sys.path`."""
+    folders = [
+        sysconfig.get_path("purelib"),
+        sysconfig.get_path("platlib"),
+        *site.getsitepackages(),
+    ]
+    found = importlib.metadata.distributions(path=folders)
+    return {(package.metadata["Name"] or "").lower().replace("_", "-") for package in found}
+
+
+def runtime_requirements() -> list[str]:
+    present = installed()
+    return [
+        line
+        for line in requirements("runtime")
+        if not present & STAND_INS.get(re.split(r"[<>=;]", line)[0], set())
+    ]
+
+
+class BuildWithMimFiles(build_py):
+    def run(self) -> None:
+        super().run()
+        if self.editable_mode:
+            return
+        target = Path(self.build_lib, "mmseg_mamba", ".mim")
+        shutil.rmtree(target, ignore_errors=True)
+        for folder in "configs", "tools":
+            shutil.copytree(
+                ROOT / folder, target / folder, ignore=shutil.ignore_patterns("__pycache__")
+            )
+        shutil.copy(ROOT / "model-index.yml", target)
+
+
+setup(
+    install_requires=runtime_requirements(),
+    extras_require={name: requirements(name) for name in ("cuda", "dev")},
+    cmdclass={"build_py": BuildWithMimFiles},
+)

@@ -1,0 +1,51 @@
+import sys
+from typing import NamedTuple
+
+import pytest
+import torch
+
+from mmseg_mamba.ops.scan import backends
+
+from . import fake_selective_scan_cuda
+
+
+class Backend(NamedTuple):
+    name: str
+    device: str
+
+
+def _forget_choices():
+    for cached in (backends._problem, backends._first_usable, backends.load_backend):
+        cached.cache_clear()
+
+
+@pytest.fixture(autouse=True)
+def fresh_choices(monkeypatch):
+    monkeypatch.delenv("MMSEG_MAMBA_SCAN", raising=False)
+    _forget_choices()
+    yield
+    _forget_choices()
+
+
+@pytest.fixture
+def nan_filled_buffers():
+    """torch then fills new tensors with NaN, which exposes whatever a kernel fails to write."""
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+@pytest.fixture(params=["numba", "torch", "triton", "mamba-ssm"])
+def backend(request, monkeypatch, nan_filled_buffers):
+    """Without a GPU, Triton runs in its interpreter and mamba-ssm's kernel is a stand-in."""
+    name, gpu = request.param, torch.cuda.is_available()
+    if name == "triton":
+        pytest.importorskip("triton")
+    if name == "mamba-ssm" and gpu:
+        pytest.importorskip("selective_scan_cuda")
+    elif name == "mamba-ssm":
+        monkeypatch.setitem(sys.modules, "selective_scan_cuda", fake_selective_scan_cuda)
+    if not gpu:
+        monkeypatch.setitem(backends._PREFERRED, "cpu", ("numba", "triton", "mamba-ssm"))
+    yield Backend(name, "cuda" if gpu and name != "numba" else "cpu")
+    sys.modules.pop("mmseg_mamba.ops.scan.mamba_ssm_scan", None)

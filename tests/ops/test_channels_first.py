@@ -1,0 +1,75 @@
+import inspect
+from functools import partial
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from mmseg_mamba.ops import library, selective_scan_fn
+from mmseg_mamba.ops.scan.layout import swap_layout
+
+from .reference import assert_all_close, in_float64, outputs_and_gradients
+
+
+def channels_first_loop(u, delta, A, B, C, D, z, delta_bias):
+    step = F.softplus(delta + delta_bias[:, None])
+    B, C = (t if t.ndim == 4 else t[:, None] for t in (B, C))
+    B, C = (t.repeat_interleave(u.shape[1] // t.shape[1], 1) for t in (B, C))
+    h, y = 0, []
+    for t in range(u.shape[2]):
+        h = torch.exp(step[..., t, None] * A) * h + (step * u)[..., t, None] * B[..., t]
+        y.append((h * C[..., t]).sum(-1))
+    return (torch.stack(y, -1) + D[:, None] * u) * F.silu(z), h
+
+
+def make_inputs(B_groups=(), C_groups=()):
+    torch.manual_seed(0)
+    return dict(
+        u=torch.randn(2, 18, 67),
+        delta=torch.randn(2, 18, 67),
+        A=-torch.rand(18, 4),
+        B=torch.randn(2, *B_groups, 4, 67),
+        C=torch.randn(2, *C_groups, 4, 67),
+        D=torch.randn(18),
+        z=torch.randn(2, 18, 67),
+        delta_bias=torch.randn(18),
+    )
+
+
+scan = partial(selective_scan_fn, delta_softplus=True, return_last_state=True)
+
+
+@pytest.mark.parametrize("groups", [((), ()), ((3,), (3,)), ((2,), (3,)), ((), (6,))])
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_matches_a_float64_loop(groups, channels_last):
+    inputs = make_inputs(*groups)
+    if channels_last:
+        inputs |= {name: inputs[name].mT.contiguous().mT for name in ("u", "delta", "B", "C")}
+    got = outputs_and_gradients(scan, inputs)
+    assert_all_close(got, outputs_and_gradients(channels_first_loop, in_float64(inputs)))
+
+
+def test_has_mamba_ssms_signature_and_a_contiguous_result():
+    names = "u delta A B C D z delta_bias delta_softplus return_last_state"
+    assert list(inspect.signature(selective_scan_fn).parameters) == names.split()
+    u, delta, A, B, C, *_ = make_inputs().values()
+    assert selective_scan_fn(u, delta.abs(), A, B, C).is_contiguous()
+
+
+@pytest.mark.skipif(not library.TRACEABLE, reason="needs torch 2.4")
+def test_compiles_without_a_graph_break():
+    compiled = torch.compile(selective_scan_fn, fullgraph=True, backend="aot_eager")
+    inputs = make_inputs((3,), (3,))
+    got = outputs_and_gradients(partial(compiled, **scan.keywords), inputs)
+    assert_all_close(got, outputs_and_gradients(scan, inputs), 1e-6)
+
+
+def test_constant_B_is_refused():
+    with pytest.raises(ValueError, match="B and C"):
+        selective_scan_fn(**make_inputs() | {"B": torch.ones(18, 4)})
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1, 1), (2, 3, 17, 130), (3, 1, 200, 16), (1, 0, 4, 4)])
+def test_swap_layout_is_a_permute(shape, nan_filled_buffers):
+    tensor = torch.randn(shape)
+    assert torch.equal(swap_layout(tensor), tensor.permute(1, 0, 3, 2))

@@ -1,0 +1,23 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("triton", minversion="3.5")
+
+
+@pytest.mark.parametrize("capability", [80, 90])
+def test_kernels_compile_once_for_all_sizes(capability):
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    command = [sys.executable, "-m", "tests.ops.compile_triton", str(capability)]
+    root = Path(__file__).parents[2]
+    result = subprocess.run(command, env=environment, cwd=root, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    kernels = [json.loads(line) for line in result.stdout.splitlines()]
+    names = {"summarise_kernel", "carry_kernel", "output_kernel", "gradient_kernel"}
+    assert {kernel["kernel"] for kernel in kernels} == names
+    assert all(kernel["cubin"] > 0 and kernel["shared"] <= 48 * 1024 for kernel in kernels)
+    assert {kernel["length"] for kernel in kernels} == {91}, "a later size compiled again"
