@@ -1,0 +1,12 @@
+_base_ = "hymambanet.py"
+
+model = dict(
+    data_preprocessor=dict(size=(256, 256)),
+    backbone=dict(widths=(16, 32, 48, 64, 96), stem_stride=2, block=dict(dropout=0.0)),
+    neck=dict(in_channels=(16, 32, 48, 64, 96)),
+    decode_head=dict(
+        in_channels=(16, 32, 48, 64, 96),
+        block=dict(dropout=0.0),
+        loss_decode=[dict(type="PixelCrossEntropyLoss"), dict(type="ClassDiceLoss")],
+    ),
+)

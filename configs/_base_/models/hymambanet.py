@@ -1,0 +1,41 @@
+model = dict(
+    type="TiledEncoderDecoder",
+    data_preprocessor=dict(type="BandPreProcessor", bgr_to_rgb=True, size=(512, 512)),
+    backbone=dict(
+        type="HyMambaEncoder",
+        in_channels=3,
+        widths=(16, 32, 64, 128, 672),
+        stem_stride=1,
+        block=dict(type="EnhancedVGGBlock", dropout=0.1),
+        multi_scale=dict(type="MultiScaleEnhancer", dilations=(1, 2, 4, 8), groups=4),
+        multi_scale_levels=(2, 3, 4),
+        frequency=dict(type="FrequencyEnhancer"),
+        frequency_levels=(0, 1, 2),
+    ),
+    neck=dict(
+        type="HyMambaNeck",
+        in_channels=(16, 32, 64, 128, 672),
+        skip=dict(type="SkipEnhancer"),
+        fusion=dict(
+            type="MambaFusion",
+            depth=2,
+            bins=(1, 2, 3, 6),
+            mixer=dict(
+                type="MambaMixer",
+                orders=("rows", "rows_reversed", "columns", "columns_reversed"),
+                d_state=16,
+                expand=2,
+            ),
+        ),
+    ),
+    decode_head=dict(
+        type="HyMambaHead",
+        in_channels=(16, 32, 64, 128, 672),
+        block=dict(type="EnhancedVGGBlock", dropout=0.1),
+        num_classes=2,
+        out_channels=1,
+        threshold=0.5,
+        loss_decode=[dict(type="PixelCrossEntropyLoss")],
+    ),
+    test_cfg=dict(),
+)

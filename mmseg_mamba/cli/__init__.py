@@ -1,0 +1,46 @@
+"""The `mmseg-mamba` command."""
+
+import argparse
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from mmengine.logging import MMLogger
+
+from ..errors import InputError
+from ..version import __version__
+from . import demo, info, predict, test, train
+
+_COMMANDS = {"train": train, "test": test, "predict": predict, "info": info, "demo": demo}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. A user's mistake is one message, no traceback."""
+    parser = argparse.ArgumentParser(prog="mmseg-mamba", description="Mamba image segmentation.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, command in _COMMANDS.items():
+        summary = command.__doc__
+        command.add_arguments(commands.add_parser(name, help=summary, description=summary))
+    arguments = parser.parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            _quieten_libraries()
+            return _COMMANDS[arguments.command].run(arguments)
+    except (InputError, OSError) as error:
+        if os.environ.get("MMSEG_MAMBA_DEBUG"):
+            raise
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+
+
+def _quieten_libraries() -> None:
+    """Their warnings are about their own deprecations, or advice that our configs have weighed."""
+    warnings.filterwarnings("ignore", module=r"(mmseg|mmengine|mmcv|PIL)\.")
+    warnings.filterwarnings("ignore", category=FutureWarning)
+    MMLogger.get_instance("mmengine").setLevel(logging.ERROR)

@@ -1,0 +1,42 @@
+"""Train, test and predict on generated pictures; nothing is downloaded."""
+
+import argparse
+from itertools import count
+from pathlib import Path
+
+from ..datasets.generated import write_generated_dataset
+from ..engine.configs import load_config, use_data
+from ..engine.progress import say
+from ..engine.testing import Trial
+from ..engine.work_dir import MODEL_FILE
+from ..errors import InputError
+from ..inference import Predictor
+from .predict import predict
+from .test import test
+from .train import train
+
+_SIZE = 128
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--work-dir", type=Path, metavar="DIR", help="default: work_dirs/demo")
+    parser.add_argument("--iterations", type=int, default=200, help="default: 200")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    unused = (Path("work_dirs", f"demo_{n}" if n > 1 else "demo") for n in count(1))
+    work_dir = arguments.work_dir or next(path for path in unused if not path.exists())
+    if work_dir.exists() and any(work_dir.iterdir()):
+        raise InputError(f"{work_dir} is not empty; choose another --work-dir.")
+    data = work_dir / "generated"
+    say("These pictures are generated: the scores show that the code runs, and nothing more.")
+    write_generated_dataset(data, {"train": 96, "val": 16, "test": 8}, _SIZE)
+
+    config = load_config("quick/hymambanet", {"train_cfg.max_iters": arguments.iterations})
+    use_data(config, [str(data)])
+    train(config, work_dir)
+    test(Trial(config, work_dir / MODEL_FILE), work_dir)
+    out = work_dir / "predictions"
+    status = predict(Predictor(work_dir / MODEL_FILE), [data / "images" / "test"], out, True)
+    say(f"Overlay: {min(out.glob('*_overlay.png'))}")
+    return status

@@ -1,0 +1,59 @@
+"""Train a network."""
+
+import argparse
+import ctypes
+import platform
+import time
+from pathlib import Path
+
+from mmengine.config import Config
+from mmengine.device import get_device
+
+from ..engine import SegRunner
+from ..engine.configs import default_work_dir
+from ..engine.mixed_precision import use_mixed_precision
+from ..engine.progress import clock, say
+from ..engine.work_dir import CONFIG_FILE, MODEL_FILE
+from .common import add_run_options, config_of, shell_command
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", help="a config file, or a shipped name such as quick/hymambanet")
+    add_run_options(parser, "work_dirs/<config>_<data>")
+    parser.add_argument("--resume", action="store_true", help="continue from the last checkpoint")
+    parser.add_argument("--amp", action="store_true", help="train in mixed precision")
+    parser.add_argument("--compile", action="store_true", help="use torch.compile")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    config = config_of(arguments)
+    work_dir = Path(arguments.work_dir or default_work_dir(config, arguments.data))
+    config.resume = arguments.resume or config.get("resume", False)
+    config.compile = config.get("compile") or arguments.compile
+    if arguments.amp:
+        use_mixed_precision(config)
+    train(config, work_dir)
+    say(
+        "Test it: "
+        + shell_command("mmseg-mamba", "test", work_dir / CONFIG_FILE, work_dir / MODEL_FILE)
+    )
+    return 0
+
+
+def train(config: Config, work_dir: Path) -> None:
+    start = time.monotonic()
+    config.work_dir = str(work_dir)
+    if get_device() == "cpu":
+        _reuse_freed_memory()
+    SegRunner.from_cfg(config).train()
+    say(f"Trained in {clock(time.monotonic() - start)}. Model: {work_dir / MODEL_FILE}")
+
+
+def _reuse_freed_memory() -> None:
+    """glibc hands each large tensor back to the kernel, and every step then faults it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

@@ -1,0 +1,6 @@
+"""Folders of images and masks, read into MMSeg's pipelines."""
+
+from . import transforms
+from .dataset import FolderDataset
+
+__all__ = ["FolderDataset", "transforms"]

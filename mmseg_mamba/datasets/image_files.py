@@ -1,0 +1,82 @@
+"""Finding and opening image files, with errors that name the file."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from PIL import Image, UnidentifiedImageError
+
+from ..errors import InputError
+
+TIFF_SUFFIXES = (".tif", ".tiff")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", *TIFF_SUFFIXES)
+
+# Images are read whole. This admits a 100-megapixel camera and a full Sentinel-2 tile.
+MAX_PIXELS = 125_000_000
+
+_PHOTO_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF")
+
+
+def is_tiff(path: Path) -> bool:
+    return path.suffix.lower() in TIFF_SUFFIXES
+
+
+def list_images(folder: Path) -> list[Path]:
+    """The images in `folder` and below, in order, without hidden files and folders."""
+    found, seen = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        here = Path(parent)
+        seen.add(here.resolve())
+        folders[:] = sorted(
+            name for name in folders if name[0] != "." and (here / name).resolve() not in seen
+        )
+        found += [
+            here / name
+            for name in sorted(names)
+            if name[0] != "." and name.lower().endswith(IMAGE_SUFFIXES)
+        ]
+    return found
+
+
+def _too_large(path: Path) -> InputError:
+    return InputError(
+        f"{path} has more than {MAX_PIXELS // 10**6} megapixels, the most that is read at once. "
+        "Cut it into tiles."
+    )
+
+
+@contextmanager
+def open_photo(path: Path) -> Iterator[Image.Image]:
+    """Open with Pillow, having read the header alone."""
+    try:
+        with Image.open(path, formats=_PHOTO_FORMATS) as photo:
+            if photo.width * photo.height > MAX_PIXELS:
+                raise _too_large(path)
+            yield photo
+    except Image.DecompressionBombError:
+        raise _too_large(path) from None
+    except UnidentifiedImageError:
+        raise InputError(f"{path} is not a JPEG, PNG, BMP, WebP or TIFF image.") from None
+    except (OSError, SyntaxError) as error:  # Pillow's word for a broken PNG
+        raise InputError(
+            f"{path} can't be read: {getattr(error, 'strerror', 0) or error}."
+        ) from None
+
+
+@contextmanager
+def open_raster(path: Path) -> Iterator[Any]:
+    """Open a TIFF with rasterio, which is slow to import and so is not imported before."""
+    import rasterio
+
+    # A plain TIFF is as welcome as a georeferenced one.
+    warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
+    try:
+        with rasterio.open(path.absolute(), driver="GTiff") as raster:
+            if raster.width * raster.height > MAX_PIXELS:
+                raise _too_large(path)
+            yield raster
+    except rasterio.errors.RasterioError as error:
+        raise InputError(f"{path} can't be read as a TIFF: {error.__cause__ or error}") from None

@@ -1,0 +1,99 @@
+"""Reads a mask file into the values that it holds, whatever way it was saved."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import ImageOps
+
+from ..errors import InputError
+from .image_files import is_tiff, open_photo, open_raster
+from .pictures import raster_palette
+
+# A number, or a colour as "#RRGGBB". A grey is always its number, so both spellings match.
+Value = int | float | str
+
+_BLACK_AND_WHITE = np.array([[0, 0, 0], [255, 255, 255]])
+
+
+def colour_value(packed: int) -> Value:
+    """The value of the colour 0xRRGGBB."""
+    grey, remainder = divmod(packed, 0x010101)
+    return f"#{packed:06X}" if remainder else grey
+
+
+def value_rgb(value: Value) -> list[float]:
+    return [*bytes.fromhex(value[1:])] if isinstance(value, str) else [value] * 3
+
+
+class Mask(NamedTuple):
+    """A mask as runs of equal pixels, so that each distinct value is looked at once."""
+
+    path: Path
+    shape: tuple[int, int]
+    values: list[Value]  # distinct; for a palette image, its indices
+    colours: list[Value] | None  # what a palette shows for each of `values`
+    grey_palette: bool
+    lossy: bool
+    nodata: float | None
+    run_values: np.ndarray  # indices into `values`
+    run_lengths: np.ndarray
+
+    def counts(self) -> np.ndarray:
+        """How many pixels have each of `values`."""
+        return np.bincount(self.run_values, self.run_lengths, len(self.values)).astype(np.int64)
+
+    def paint(self, by_value: np.ndarray) -> np.ndarray:
+        """The `(H, W)` array in which each pixel has its value's entry of `by_value`."""
+        return by_value[self.run_values].repeat(self.run_lengths).reshape(self.shape)
+
+
+def read_mask(path: Path) -> Mask:
+    palette, nodata = None, None
+    if is_tiff(path):
+        with open_raster(path) as raster:
+            pixels, nodata = raster.read().transpose(1, 2, 0), raster.nodata
+            lossy = "JPEG" in str(raster.compression).upper()
+            if raster.colorinterp[0].name == "palette":
+                palette = raster_palette(raster)
+    else:
+        with open_photo(path) as photo:
+            lossy = photo.format in ("JPEG", "MPO")
+            upright = ImageOps.exif_transpose(photo)
+        if upright.mode == "P":
+            palette = np.array(upright.getpalette()).reshape(-1, 3)
+        pixels = np.atleast_3d(upright.convert("RGB") if upright.mode == "CMYK" else upright)
+        if upright.mode == "1":
+            pixels, palette = (pixels != 0).astype(np.uint8), _BLACK_AND_WHITE
+
+    coloured = pixels.shape[2] >= 3
+    if coloured and (pixels.dtype != np.uint8 or pixels.shape[2] > 4):
+        raise InputError(f"{path} is no mask: it has {pixels.shape[2]} bands of {pixels.dtype}.")
+    flat = (_pack(pixels) if coloured else pixels[..., 0]).ravel()
+    starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]]))
+    distinct, run_values = np.unique(flat[starts], return_inverse=True)
+    values: list[Value] = [
+        colour_value(value) if coloured else int(value) if value % 1 == 0 else value
+        for value in distinct.tolist()
+    ]
+    colours = None
+    if palette is not None:
+        colours = [
+            colour_value(value) for value in _pack(palette.take(distinct, 0, mode="clip")).tolist()
+        ]
+    return Mask(
+        path=path,
+        shape=pixels.shape[:2],
+        values=values,
+        colours=colours,
+        grey_palette=palette is not None and bool((palette == palette[:, :1]).all()),
+        lossy=lossy,
+        nodata=nodata,
+        run_values=run_values,
+        run_lengths=np.diff(starts, append=flat.size),
+    )
+
+
+def _pack(rgb: np.ndarray) -> np.ndarray:
+    red, green, blue = (rgb[..., band].astype(np.int32) for band in range(3))
+    return red << 16 | green << 8 | blue

@@ -1,0 +1,93 @@
+"""Augmentations that are right for any number of bands and any depth."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+from mmcv.transforms import BaseTransform
+from mmseg.registry import TRANSFORMS
+
+from ..legend import IGNORED
+
+
+def _perhaps(spread: float) -> float:
+    """Half the time zero, else uniform within `spread` of it."""
+    return np.random.uniform(-spread, spread) if np.random.rand() < 0.5 else 0.0
+
+
+@TRANSFORMS.register_module()
+class BandJitter(BaseTransform):
+    """Colour jitter, as one matrix product. Each change is made half the time; the defaults are as
+    strong as MMSeg's `PhotoMetricDistortion`. Saturation and hue change only with three bands.
+
+    Args:
+        brightness: The largest shift, as a share of 255; for deeper images, of twice a band's mean.
+        contrast, saturation: The largest change of the factor, from 1.
+        hue: The largest turn, in degrees.
+    """
+
+    def __init__(
+        self,
+        brightness: float = 0.125,
+        contrast: float = 0.5,
+        saturation: float = 0.5,
+        hue: float = 36.0,
+    ) -> None:
+        self.brightness, self.contrast = brightness, contrast
+        self.saturation, self.hue = saturation, hue
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        image = results["img"]
+        pixels = np.atleast_3d(image)
+        bands = pixels.shape[2]
+        matrix = (1 + _perhaps(self.contrast)) * (self._recolour() if bands == 3 else np.eye(bands))
+        eight_bit = image.dtype == np.uint8 or results.get("pixel_type") == "8-bit"
+        full_scale = np.full(bands, 255.0)
+        if not eight_bit:
+            full_scale = 2 * np.nan_to_num(np.abs(pixels[::4, ::4], dtype=np.float64)).mean((0, 1))
+        shift = _perhaps(self.brightness) * full_scale
+        # For integer types OpenCV rounds and saturates.
+        jittered = cv2.transform(pixels, np.column_stack([matrix, shift])).reshape(image.shape)
+        results["img"] = jittered.clip(0, 255) if eight_bit else jittered
+        return results
+
+    def _recolour(self) -> np.ndarray:
+        """Scales each colour's distance from the grey axis, and turns it about that axis."""
+        grey = np.full((3, 3), 1 / 3)
+        quarter_turn = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.sqrt(3)
+        angle = np.radians(_perhaps(self.hue))
+        turned = np.cos(angle) * (np.eye(3) - grey) + np.sin(angle) * quarter_turn
+        return grey + (1 + _perhaps(self.saturation)) * turned
+
+
+@TRANSFORMS.register_module()
+class BandRotate(BaseTransform):
+    """With probability `prob`, turns the sample about its centre by up to `degree` either way.
+
+    The corners that come into view get `pad_val` in every band, and are ignored in the masks.
+    """
+
+    def __init__(
+        self, prob: float = 0.5, degree: float = 180.0, pad_val: float | Sequence[float] = 0
+    ) -> None:
+        self.prob, self.degree, self.pad_val = prob, degree, pad_val
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        if np.random.rand() >= self.prob:
+            return results
+        image = results["img"]
+        height, width = image.shape[:2]
+        angle = np.random.uniform(-self.degree, self.degree)
+        matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), angle, 1)
+
+        def turn(array: np.ndarray, interpolation: int, border: int) -> np.ndarray:
+            return cv2.warpAffine(array, matrix, (width, height), None, interpolation, border)
+
+        inside = turn(np.ones((height, width), np.uint8), cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
+        results["img"] = turn(image, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE).reshape(image.shape)
+        results["img"][inside == 0] = self.pad_val
+        for key in results.get("seg_fields", []):
+            results[key] = turn(results[key], cv2.INTER_NEAREST, cv2.BORDER_REPLICATE)
+            results[key][inside == 0] = IGNORED
+        return results

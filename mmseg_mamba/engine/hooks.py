@@ -1,0 +1,86 @@
+"""Hooks that guard and keep a run's result."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.dist import master_only
+from mmengine.hooks import Hook
+from mmengine.model import is_model_wrapper
+from mmengine.runner import Runner
+
+from ..errors import InputError
+from ..model_file import ModelCard, read_checkpoint, write_model
+from .work_dir import MODEL_FILE
+
+
+def _weights(runner: Runner) -> dict[str, torch.Tensor]:
+    return (runner.model.module if is_model_wrapper(runner.model) else runner.model).state_dict()
+
+
+def _diverged(what: str, iteration: int) -> InputError:
+    return InputError(
+        f"Training stopped at iteration {iteration}: {what} is not finite. Earlier checkpoints "
+        "are kept. Try a lower learning rate, or float32 if this was --amp."
+    )
+
+
+def _check_finite(weights: dict[str, torch.Tensor], iteration: int) -> None:
+    for name, tensor in weights.items():
+        if not tensor.isfinite().all():
+            raise _diverged(name, iteration)
+
+
+class FiniteLossHook(Hook):
+    """Stops a run that has diverged, before it can replace a good checkpoint."""
+
+    priority = "HIGHEST"
+
+    def after_train_iter(
+        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
+        if not outputs["loss"].isfinite():
+            terms = [name for name, value in outputs.items() if not value.isfinite()]
+            raise _diverged(" and ".join(terms[1:] or terms), runner.iter + 1)
+
+
+class ModelFileHook(Hook):
+    """Keeps `model.pth`, the best on validation or else the last, and puts the card in the rest."""
+
+    priority = "NORMAL"
+
+    def __init__(self, card: ModelCard, work_dir: Path) -> None:
+        self.card, self.path = card, work_dir / MODEL_FILE
+        self.best: float | None = None
+
+    def before_train(self, runner: Runner) -> None:
+        earlier = read_checkpoint(self.path)[0] if self.path.exists() else None
+        self.best = earlier.training.get("val_mIoU") if earlier else None
+
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        iteration = checkpoint["meta"]["iter"]
+        _check_finite(checkpoint["state_dict"], iteration)
+        meta = self._card(runner, "last", iteration).as_meta()
+        del meta["dataset_meta"]  # resuming compares MMEngine's own with the dataset's
+        checkpoint["meta"].update(meta)
+
+    def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
+        score = (metrics or {}).get("mIoU")
+        if score is not None and (self.best is None or score > self.best):
+            self.best = float(score)
+            self._write(runner, "best")
+
+    def after_train(self, runner: Runner) -> None:
+        if self.best is None:
+            self._write(runner, "last")
+
+    def _card(self, runner: Runner, kept: str, iteration: int) -> ModelCard:
+        facts = {"seed": runner.seed, "checkpoint": kept, "iteration": iteration}
+        score = {"val_mIoU": self.best} if kept == "best" else {}
+        return replace(self.card, training=self.card.training | facts | score)
+
+    @master_only
+    def _write(self, runner: Runner, kept: str) -> None:
+        _check_finite(_weights(runner), runner.iter)
+        write_model(self.path, self._card(runner, kept, runner.iter), _weights(runner))

@@ -1,0 +1,183 @@
+"""Fills in what a recipe leaves to the data: classes, bands, normalisation and the size rule."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from mmengine.config import Config, ConfigDict
+from mmengine.device import get_device
+from mmengine.dist import get_world_size
+
+from ..datasets.dataset import open_folders, shared_class_names
+from ..datasets.survey import BandStatistics, Survey, band_statistics, survey
+from ..errors import InputError
+from ..models.logits import DEFAULT_THRESHOLD
+from .configs import dataset_of, is_folder_dataset, loaders_of
+
+T = TypeVar("T")
+
+_DEFAULT_CROP = (512, 512)
+_MOST_WORKERS = 8
+
+
+def resolve(config: Config) -> list[Survey]:
+    """Check the config's folders and complete it from them, in place. What it states stays."""
+    _choose_workers(config)
+    training = dataset_of(config.train_dataloader)
+    if not is_folder_dataset(training):
+        return []
+    folders = open_folders(
+        training.get("data_root"), training.get("preset"), training.get("legend")
+    )
+    validation = config.get("val_dataloader") and dataset_of(config.val_dataloader)
+    splits = [training.get("split", "train")]
+    if validation and validation.get("data_root") == training.data_root:
+        splits.append(validation.get("split", "val"))
+        if not any(folder.has_labels(splits[1]) or "val" in folder.splits for folder in folders):
+            config.val_dataloader = config.val_cfg = config.val_evaluator = None
+            splits.pop()
+    surveys = [
+        survey(folder, splits + ["test"] * (folder.has_labels("test") and "test" not in splits))
+        for folder in folders
+    ]
+    names = shared_class_names(folders)
+    if np.count_nonzero(sum(found.class_pixels(splits[0]) for found in surveys)) < 2:
+        raise InputError(
+            f"The training masks of {folders[0].root} hold fewer than two of the classes {names}. "
+            "Check their values in dataset.yaml."
+        )
+
+    band_count = _agreed("band counts", surveys, [found.band_count for found in surveys])
+    config.pixel_type = _agreed("pixel types", surveys, [found.pixel_type for found in surveys])
+    readings = [reading for found in surveys for reading in found.readings[splits[0]]]
+    config.pixel_size = _common_pixel_size([reading.pixel_size for reading in readings])
+    fit_network(config.model, len(names), band_count)
+    _fit_normalisation(config, band_statistics(readings))
+    if "mode" not in (config.model.get("test_cfg") or {}):
+        sizes = [folder.spec.resize for folder in folders]
+        _fit_size_rule(config, _agreed("'resize' settings", surveys, sizes))
+
+    choices = {folder.spec.bands for folder in folders}
+    bands = choices.pop() if len(choices) == 1 else None
+    for step in (step for pipeline in _pipelines(config) for step in pipeline):
+        if step["type"] == "LoadBands":
+            step.update(bands=bands and list(bands), band_count=band_count)
+    for dataset in map(dataset_of, loaders_of(config)):
+        dataset.data_root = _absolute(dataset.get("data_root"))
+        if len({str(folder.legend.as_plain_data()) for folder in folders}) == 1:
+            dataset.legend = folders[0].legend.as_plain_data()
+    return surveys
+
+
+def fit_network(network: ConfigDict, classes: int, band_count: int) -> None:
+    """Size a network's first and last layers."""
+    if band_count != 3 or "in_channels" in network.backbone:
+        network.backbone.in_channels = band_count
+    for head in _as_list(network.decode_head) + _as_list(network.get("auxiliary_head")):
+        head.num_classes = classes
+        if head.get("out_channels") == 1 and classes == 2:
+            head.setdefault("threshold", DEFAULT_THRESHOLD)
+        elif head.pop("out_channels", None) == 1:
+            for loss in _as_list(head.get("loss_decode")):
+                if loss.get("use_sigmoid"):
+                    loss.use_sigmoid = False
+
+
+def _as_list(parts: ConfigDict | list[ConfigDict] | None) -> list[ConfigDict]:
+    return [] if parts is None else list(parts) if isinstance(parts, list | tuple) else [parts]
+
+
+def _absolute(roots: str | Sequence[str] | None) -> str | list[str] | None:
+    if isinstance(roots, str):
+        return str(Path(roots).absolute())
+    return roots and [str(Path(root).absolute()) for root in roots]  # type: ignore[return-value]
+
+
+def _agreed(what: str, surveys: Sequence[Survey], values: Sequence[T]) -> T:
+    if len(set(values)) > 1:
+        each = (
+            f"{found.folder.root}: {value}" for found, value in zip(surveys, values, strict=True)
+        )
+        raise InputError(f"Folders that are joined need the same {what}, not {'; '.join(each)}.")
+    return values[0]
+
+
+def _common_pixel_size(sizes: Sequence[float | None]) -> float | None:
+    known = [size for size in sizes if size is not None]
+    if len(known) < len(sizes) or max(known) > 1.1 * min(known):
+        return None
+    return float(np.median(known))
+
+
+def _pipelines(config: Config) -> list[list[ConfigDict]]:
+    """Each list once: a config may use one in several places."""
+    named = [config.get(f"{use}_pipeline") for use in ("train", "test", "tta")]
+    used = [dataset_of(loader).get("pipeline") for loader in loaders_of(config)]
+    return list({id(pipeline): pipeline for pipeline in named + used if pipeline}.values())
+
+
+def _fit_normalisation(config: Config, bands: BandStatistics) -> None:
+    preprocessor = config.model.setdefault("data_preprocessor", ConfigDict(bgr_to_rgb=True))
+    if preprocessor.get("type", "SegDataPreProcessor") == "SegDataPreProcessor":
+        preprocessor.type = "BandPreProcessor"  # the same, but for missing pixels
+    if preprocessor.get("mean") is not None:
+        if len(preprocessor.mean) not in (1, len(bands.mean)):
+            raise InputError(
+                f"The config normalises {len(preprocessor.mean)} bands, but the data has "
+                f"{len(bands.mean)}. Add --cfg-options model.data_preprocessor.mean=None."
+            )
+        return
+    offset, scale = bands.mean, bands.std
+    if preprocessor.get("scaling") == "unit":
+        eight_bit = config.pixel_type == "8-bit"
+        offset = np.zeros_like(offset) if eight_bit else bands.minimum
+        scale = np.full_like(scale, 255) if eight_bit else bands.maximum - bands.minimum
+    # A band that never changes has no scale, only rounding error.
+    scale = np.where(bands.maximum > bands.minimum, scale, np.maximum(np.abs(offset), 1))
+    preprocessor.update(mean=offset.tolist(), std=scale.tolist(), bgr_to_rgb=True)
+
+
+def _fit_size_rule(config: Config, resize: tuple[int, ...] | None) -> None:
+    """Whole pictures at `resize`; without it, the recipe's crops and tiles of the same size."""
+    preprocessor = config.model.data_preprocessor
+    testing = config.model.test_cfg = config.model.get("test_cfg") or ConfigDict()
+    if resize is None:
+        steps = dataset_of(config.train_dataloader).pipeline
+        crops = (step.crop_size for step in steps if step["type"] == "RandomCrop")
+        crop = tuple(np.broadcast_to(next(crops, _DEFAULT_CROP), 2).tolist())
+        config.model.test_cfg = {
+            "mode": "slide",
+            "crop_size": crop,
+            "stride": tuple(max(1, side * 3 // 4) for side in crop),
+            **testing,
+        }
+        preprocessor.update(size=crop, size_divisor=None)
+        return
+
+    config.model.test_cfg = {"mode": "whole", **testing}
+    preprocessor.update(size=resize, size_divisor=None)
+    trained_on = [config.get("train_pipeline"), dataset_of(config.train_dataloader).pipeline]
+    for pipeline in _pipelines(config):
+        kinds = [step["type"] for step in pipeline]
+        # Scores are taken at the label's own size, so only training resizes the labels.
+        after = "LoadLabels" if any(pipeline is other for other in trained_on) else "LoadBands"
+        if "Resize" not in kinds:
+            step = ConfigDict(type="Resize", scale=resize[::-1], keep_ratio=False)
+            pipeline.insert(kinds.index(after) + 1, step)
+        for step in pipeline:
+            if step["type"] == "RandomCrop":
+                step["crop_size"] = resize
+
+
+def _choose_workers(config: Config) -> None:
+    """On a CPU the network needs every core, and a worker would only stall its threads."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    spare = (cores or 1) // get_world_size() - 1
+    workers = min(spare // 8 if get_device() == "cpu" else spare, _MOST_WORKERS)
+    for loader in loaders_of(config):
+        loader.setdefault("num_workers", max(workers, 0))
+        loader.persistent_workers = loader.num_workers > 0 and loader.get(
+            "persistent_workers", True
+        )

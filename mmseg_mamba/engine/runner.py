@@ -1,0 +1,213 @@
+"""MMEngine's runner, fitted to the data, quiet on the console and safe with checkpoints."""
+
+import copy
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.config import Config
+from mmengine.device import get_device
+from mmengine.dist import master_only
+from mmengine.logging import MMLogger
+from mmengine.model import MMDistributedDataParallel, is_model_wrapper, revert_sync_batchnorm
+from mmengine.runner import Runner
+from mmseg.registry import RUNNERS
+from torch import nn
+
+from ..compat import join_process_group
+from ..datasets.survey import Survey
+from ..errors import InputError
+from ..files import replacing
+from ..inference.complexity import count_parameters
+from ..model_file import ModelCard, load_safely, read_checkpoint, weight_mismatch
+from ..ops import choose_backend
+from .card import describe, pretrained_sources
+from .hooks import FiniteLossHook, ModelFileHook
+from .mixed_precision import training_precision
+from .progress import Meter, ProgressHook, say
+from .resolve import resolve
+from .work_dir import CONFIG_FILE, resume_source
+
+
+@contextmanager
+def _blamed_on(config: Config) -> Iterator[None]:
+    """What MMEngine raises while it builds parts means a wrong setting."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (TypeError, KeyError, ValueError, AssertionError, FileNotFoundError) as error:
+        reason = str(error.args[0] if isinstance(error, KeyError) else error)
+        reason = reason.partition(" Please check whether")[0]
+        raise InputError(f"{config.filename} has a wrong setting: {reason}") from error
+
+
+@RUNNERS.register_module()
+class SegRunner(Runner):
+    """Shipped configs name it as `runner_type`, so MMSeg's own train script uses it too."""
+
+    @classmethod
+    def from_cfg(cls, cfg: Config) -> "SegRunner":
+        cfg = copy.deepcopy(cfg)
+        if not cfg.get("train_dataloader"):
+            raise InputError(f"{cfg.filename} can't train: it has no train_dataloader.")
+        if (source := resume_source(cfg)) is not None:
+            _keep_normalisation(cfg, read_checkpoint(source)[0])
+            cfg.load_from = str(source)
+        else:
+            cfg.resume = False
+        choose_backend(get_device())
+        join_process_group(cfg.get("launcher", "none"), cfg.get("env_cfg", {}).get("dist_cfg", {}))
+        with _blamed_on(cfg):
+            _introduce(resolve(cfg))
+            return super().from_cfg(cfg)
+
+    def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
+        logger = super().build_logger(*args, **kwargs)
+        for handler in logger.handlers:
+            if not isinstance(handler, logging.FileHandler):
+                handler.setLevel(logging.ERROR)
+        return logger
+
+    def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> nn.Module:
+        if not self.distributed or get_device() != "cpu":
+            return super().wrap_model(model_wrapper_cfg, model)
+        return MMDistributedDataParallel(revert_sync_batchnorm(model), broadcast_buffers=False)
+
+    @property
+    def network(self) -> nn.Module:
+        return self.model.module if is_model_wrapper(self.model) else self.model
+
+    def dump_config(self) -> None:
+        """Put off to `train`, so that a run that is refused changes nothing."""
+
+    def train(self) -> nn.Module:
+        progress = ProgressHook()
+        with _blamed_on(self.cfg):
+            self.card = self._describe()
+            _ = self.val_loop  # builds it
+            self.optim_wrapper = self.build_optim_wrapper(self.optim_wrapper)
+        for hook in FiniteLossHook(), ModelFileHook(self.card, Path(self.work_dir)), progress:
+            self.register_hook(hook)
+        say(
+            f"Training {count_parameters(self.network) / 1e6:.2f} M parameters on {get_device()} in "
+            f"{training_precision(self.cfg)}, {choose_backend(get_device())} scan. "
+            f"Log: {self.logger.log_file}"
+        )
+        with Meter("Iteration", self.max_iters) as progress.meter:
+            return super().train()
+
+    def _describe(self) -> ModelCard:
+        batch = self.train_dataloader.batch_size or self.train_dataloader.batch_sampler.batch_size
+        steps = self.cfg.optim_wrapper.get("accumulative_counts", 1)
+        loaded = {"pretrained": None if self.cfg.resume else self.cfg.get("load_from")}
+        training = {
+            "config": Path(self.cfg.filename or "").stem,
+            "effective_batch": batch * self.world_size * steps,
+            "pretrained": pretrained_sources([self.cfg.model, loaded]),
+            "precision": training_precision(self.cfg),
+        }
+        return replace(
+            describe(self.cfg, self.train_dataloader.dataset.metainfo), training=training
+        )
+
+    def load_or_resume(self) -> None:
+        """The last thing that can refuse a run."""
+        super().load_or_resume()
+        self._save_config()
+
+    @master_only
+    def _save_config(self) -> None:
+        config = copy.deepcopy(self.cfg)
+        if config.resume:
+            config.resume, config.load_from = False, None
+        with replacing(Path(self.work_dir, CONFIG_FILE)) as partial:
+            partial.write_text(config.pretty_text, encoding="utf-8")
+
+    def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        if "://" in filename:
+            return super().load_checkpoint(filename, *args, **kwargs)
+        path = Path(filename)
+        card, weights = read_checkpoint(path)
+        checkpoint = load_safely(path)
+        checkpoint.get("meta", {}).pop("config", None)  # MMEngine's resume would execute it
+        if self.cfg.resume:
+            self._check_resumable(path, checkpoint, card)
+        self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
+        self._load_weights(path, checkpoint.get("state_dict", weights))
+        self._has_loaded = True
+        return checkpoint
+
+    def _check_resumable(
+        self, path: Path, checkpoint: dict[str, Any], card: ModelCard | None
+    ) -> None:
+        if "message_hub" not in checkpoint:
+            raise InputError(f"{path} has no optimiser state. Resume from an iter_ or epoch_ file.")
+        if mismatch := weight_mismatch(self.network, checkpoint["state_dict"]):
+            raise InputError(f"Can't resume {path}, which is of another network: {mismatch}.")
+        if card is None:
+            return
+        for what in "classes", "input":
+            if getattr(card, what) != getattr(self.card, what):
+                raise InputError(
+                    f"Can't resume {path} on other data: it has the {what} {getattr(card, what)}, "
+                    f"not {getattr(self.card, what)}."
+                )
+        self.card.training["pretrained"] = card.training["pretrained"]
+        say(f"Resuming from {path}")
+
+    def _load_weights(self, path: Path, weights: dict[str, torch.Tensor]) -> None:
+        """All that fit, so that a model can be fine-tuned on other classes."""
+        own = self.network.state_dict()
+        fitting = {
+            k: value for k, value in weights.items() if k in own and own[k].shape == value.shape
+        }
+        share = sum(map(torch.numel, fitting.values())) / sum(map(torch.numel, own.values()))
+        if share < 0.5:
+            raise InputError(f"{path} is of another network: {share:.0%} of the weights fit.")
+        self.network.load_state_dict(fitting, strict=False)
+        if not self.cfg.resume:
+            say(
+                f"Loaded {len(fitting)} of {len(own)} tensors ({share:.1%} of the weights) from {path}"
+            )
+
+    @master_only
+    def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
+        if "://" in out_dir:
+            super().save_checkpoint(out_dir, filename, *args, **kwargs)
+            return
+        with replacing(Path(out_dir, filename)) as partial:
+            super().save_checkpoint(out_dir, partial.name, *args, **kwargs)
+
+    def _maybe_compile(self, target: str) -> None:
+        """The parts, not the step: MMEngine's way fails with `paramwise_cfg`, and traces its logs."""
+        if settings := self.cfg.get("compile"):
+            options = settings if isinstance(settings, dict) else {}
+            for name in "backbone", "neck", "decode_head":
+                if (part := getattr(self.network, name, None)) is not None:
+                    part.forward = torch.compile(part.forward, **options)
+
+
+def _keep_normalisation(config: Config, earlier: ModelCard | None) -> None:
+    """The weights expect it, even if images have been added since."""
+    learnt = (earlier.network.get("data_preprocessor") or {}) if earlier else {}
+    if learnt.get("mean") is not None and "data_preprocessor" in config.model:
+        config.model.data_preprocessor.update(mean=learnt["mean"], std=learnt["std"])
+
+
+def _introduce(surveys: Sequence[Survey]) -> None:
+    for found in surveys:
+        sizes = ", ".join(f"{len(of_split)} {split}" for split, of_split in found.readings.items())
+        pixels = found.class_pixels(next(iter(found.readings)))
+        shares = (
+            f"{name} {count / max(pixels.sum(), 1):.1%}" if count else f"{name} (no pixels)"
+            for name, count in zip(found.folder.legend.names, pixels, strict=True)
+        )
+        say(
+            f"{found.folder.root}: {sizes} images; {found.band_count} band(s), {found.pixel_type}; "
+            + ", ".join(shares)
+        )

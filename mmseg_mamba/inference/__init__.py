@@ -1,0 +1,5 @@
+"""Running trained models on pictures."""
+
+from .predictor import Predictor
+
+__all__ = ["Predictor"]

@@ -1,0 +1,30 @@
+"""A network's size."""
+
+from typing import Any
+
+import torch
+from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from ..ops.scan.operator import SCAN_OPERATOR
+
+# For each token, channel and state: the decay, the input through B, and the output through C.
+_SCAN_MACS = 3
+
+
+def _scan_flops(x: Any, delta: torch.Size, A: torch.Size, *rest: Any, **named: Any) -> int:
+    return 2 * _SCAN_MACS * delta.numel() * A[-1]
+
+
+def count_parameters(network: nn.Module) -> int:
+    """Without auxiliary heads, which only training uses."""
+    named = network.named_parameters()
+    return sum(value.numel() for name, value in named if not name.startswith("auxiliary_head."))
+
+
+def count_macs(network: nn.Module, bands: int, height: int, width: int) -> int:
+    """Multiply-adds in convolutions, matrix products and scans, for one image."""
+    formulas = {SCAN_OPERATOR.overloadpacket: _scan_flops}
+    with torch.no_grad(), FlopCounterMode(display=False, custom_mapping=formulas) as counter:
+        network(torch.zeros(1, bands, height, width), mode="tensor")
+    return counter.get_total_flops() // 2

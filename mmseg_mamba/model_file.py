@@ -1,0 +1,174 @@
+"""Writes and reads `model.pth`: weights and plain data, from which nothing is ever executed."""
+
+import pickle
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.config import ConfigDict
+from mmengine.model import revert_sync_batchnorm
+from mmengine.registry import DefaultScope, Registry
+from mmseg.registry import MODELS
+from torch import Tensor, nn
+
+from .errors import InputError
+from .files import replacing
+
+FORMAT_VERSION = 1
+
+# Only training uses these, and they can name files that MMEngine would unpickle or download.
+_DROPPED = ("loss_decode", "sampler", "init_cfg", "batch_augments")
+_SET_TO_NONE = ("pretrained", "train_cfg", "checkpoint_path")
+
+
+@dataclass(frozen=True)
+class InputRule:
+    """How a picture becomes the network's input. Normalisation and tiling are in the network."""
+
+    band_count: int
+    pixel_type: str
+    bands: list[int] | None = None  # from 1; None is all but alpha
+    resize: list[int] | None = None  # height, width; None is native scale
+    keep_ratio: bool = False  # fit within `resize` instead of stretching to it
+    pixel_size: float | None = None  # metres, of the training images
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    """All that a checkpoint holds besides weights."""
+
+    network: dict[str, Any]
+    classes: list[str]
+    palette: list[list[int]]
+    input: InputRule
+    legend: dict[str, Any] | None = None  # how the training masks were read
+    training: dict[str, Any] = field(default_factory=dict)
+
+    def as_meta(self) -> dict[str, Any]:
+        """A checkpoint's `meta`, with `dataset_meta` where MMSeg looks for it."""
+        meta = plain_data(asdict(self))
+        dataset_meta = {key: meta.pop(key) for key in ("classes", "palette")}
+        return {"format_version": FORMAT_VERSION, "dataset_meta": dataset_meta, **meta}
+
+    @classmethod
+    def from_meta(cls, meta: Mapping[str, Any], path: Path) -> "ModelCard | None":
+        """None for a checkpoint that was not written by this package."""
+        if "format_version" not in meta:
+            return None
+        if meta["format_version"] != FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format {meta['format_version']}, and this mmseg-mamba reads "
+                f"{FORMAT_VERSION}. Upgrade it."
+            )
+        try:
+            known = {**meta, **meta["dataset_meta"], "input": InputRule(**meta["input"])}
+            return cls(**{entry.name: known[entry.name] for entry in fields(cls)})
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{path} is damaged: its description lacks {error}.") from None
+
+
+def plain_data(value: Any) -> Any:
+    """`value` in dicts, lists, tuples, numbers and text, which safe loading accepts."""
+    if isinstance(value, Mapping):
+        return {key: plain_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(plain_data, value))
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, type):
+        return value.__name__
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise InputError(f"The config holds {value!r}, which can't be stored in model.pth.")
+
+
+def for_inference(network: Any) -> Any:
+    """A network's config without what only training needs."""
+    if isinstance(network, Mapping):
+        kept = {key: for_inference(item) for key, item in network.items() if key not in _DROPPED}
+        return kept | {key: None for key in _SET_TO_NONE if key in kept}
+    if isinstance(network, list | tuple):
+        return type(network)(map(for_inference, network))
+    return network
+
+
+def write_model(path: Path, card: ModelCard, weights: Mapping[str, Tensor]) -> None:
+    state_dict = {name: tensor.detach().cpu() for name, tensor in weights.items()}
+    with replacing(path) as partial, partial.open("wb") as file:
+        torch.save({"meta": card.as_meta(), "state_dict": state_dict}, file)
+
+
+def load_safely(path: Path) -> dict[str, Any]:
+    """The content of any checkpoint that holds only data."""
+    if not path.is_file():
+        inside = path / "model.pth"
+        hint = f" Did you mean {inside}?" if inside.is_file() else ""
+        raise InputError(f"There is no checkpoint file {path}.{hint}")
+    with path.open("rb") as file:
+        try:
+            checkpoint = torch.load(file, map_location="cpu", weights_only=True)
+        except pickle.UnpicklingError:
+            raise InputError(
+                f"{path} is not a checkpoint, or holds objects that could run code when loaded."
+            ) from None
+        except Exception:  # torch has no one type for a file that it can't parse
+            raise InputError(f"{path} is not a checkpoint, or is cut off.") from None
+    if not isinstance(checkpoint, dict):
+        raise InputError(f"{path} is not a checkpoint: it holds a {type(checkpoint).__name__}.")
+    return checkpoint
+
+
+def read_checkpoint(path: Path) -> tuple[ModelCard | None, dict[str, Tensor]]:
+    """A checkpoint's card, if it has one, and its weights."""
+    checkpoint = load_safely(path)
+    weights = checkpoint.get("state_dict", checkpoint)
+    if not weights or not all(isinstance(tensor, Tensor) for tensor in weights.values()):
+        raise InputError(f"{path} is not a checkpoint: it holds no network's weights.")
+    return ModelCard.from_meta(checkpoint.get("meta", {}), path), weights
+
+
+def build_network(network: Mapping[str, Any], source: object) -> nn.Module:
+    """Build a network from registered parts only, for inference. `source` is named in errors."""
+    network = for_inference(network)
+    _check_registered(network, _registered_names(MODELS.root), source)
+    try:
+        with DefaultScope.overwrite_default_scope("mmseg"):
+            return revert_sync_batchnorm(MODELS.build(ConfigDict(network))).eval()
+    except (TypeError, ValueError, KeyError, AssertionError) as error:
+        raise InputError(f"The network of {source} can't be built: {error}") from None
+
+
+def weight_mismatch(model: nn.Module, weights: Mapping[str, Tensor]) -> str | None:
+    """The first way in which `weights` are not `model`'s."""
+    wanted = model.state_dict()
+    for name in {**wanted, **weights}:
+        if name not in weights or name not in wanted:
+            return f"it {'has' if name in weights else 'lacks'} {name}"
+        if wanted[name].shape != weights[name].shape:
+            return f"its {name} is {tuple(weights[name].shape)}, not {tuple(wanted[name].shape)}"
+    return None
+
+
+def _registered_names(registry: Registry) -> set[str]:
+    names = set(registry.module_dict) | {
+        f"{registry.scope}.{name}" for name in registry.module_dict
+    }
+    return names.union(*map(_registered_names, registry.children.values()))
+
+
+def _check_registered(config: Any, names: set[str], source: object) -> None:
+    """MMEngine would import, and so run, whatever module a `type` or `_scope_` names."""
+    if isinstance(config, Mapping):
+        kind, scope = config.get("type"), config.get("_scope_")
+        scoped = kind if scope is None else f"{scope}.{kind}"
+        if (kind, scope) != (None, None) and not (isinstance(scoped, str) and scoped in names):
+            raise InputError(
+                f"{source} needs the part {scoped!r}, which is not registered. If it is your own, "
+                "import its module first (on the command line: --import MODULE)."
+            )
+        config = list(config.values())
+    if isinstance(config, list | tuple):
+        for item in config:
+            _check_registered(item, names, source)

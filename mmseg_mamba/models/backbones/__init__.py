@@ -1,0 +1,3 @@
+from .hymambanet import HyMambaEncoder
+
+__all__ = ["HyMambaEncoder"]

@@ -1,0 +1,35 @@
+from typing import Any, Literal
+
+from mmseg.models import SegDataPreProcessor
+from mmseg.registry import MODELS
+
+from ..errors import InputError
+
+
+@MODELS.register_module()
+class BandPreProcessor(SegDataPreProcessor):
+    """MMSeg's preprocessor for any bands. Missing pixels arrive as NaN and leave as zero.
+
+    Args:
+        scaling: How training fills in `mean` and `std` when they are not given. "standard" gives
+            each band zero mean and unit variance; "unit" maps the range of values onto [0, 1].
+    """
+
+    def __init__(
+        self, scaling: Literal["standard", "unit"] = "standard", **mmseg_settings: Any
+    ) -> None:
+        super().__init__(**mmseg_settings)
+        if scaling not in ("standard", "unit"):
+            raise ValueError(f"scaling must be 'standard' or 'unit', not {scaling!r}.")
+
+    def forward(self, data: dict[str, Any], training: bool = False) -> dict[str, Any]:
+        if not self._enable_normalize:
+            raise InputError(
+                "This config leaves the normalisation to be learnt in training. "
+                "Use resolved_config.py from the run's work dir."
+            )
+        may_be_missing = any(image.is_floating_point() for image in data["inputs"])
+        data = super().forward(data, training)
+        if may_be_missing:
+            data["inputs"].nan_to_num_(0.0)
+        return data

@@ -1,0 +1,4 @@
+from .base import PixelHead
+from .hymambanet import HyMambaHead
+
+__all__ = ["HyMambaHead", "PixelHead"]

@@ -1,0 +1,45 @@
+"""What our heads share."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from mmseg.models.decode_heads.decode_head import BaseDecodeHead
+from mmseg.utils import SampleList
+from torch import Tensor, nn
+
+from ..logits import DEFAULT_THRESHOLD, choose_classes
+from ..parts import Part
+
+
+class PixelHead(BaseDecodeHead):
+    """MMSeg's head, made right for one output channel: a threshold of 0.5 and a true accuracy."""
+
+    def __init__(
+        self,
+        *,
+        threshold: float = DEFAULT_THRESHOLD,
+        loss_decode: Part | list[Part] = {"type": "PixelCrossEntropyLoss"},
+        **head_settings: Any,
+    ) -> None:
+        super().__init__(threshold=threshold, loss_decode=loss_decode, **head_settings)
+        if self.out_channels == 1 and self.num_classes != 2:
+            raise ValueError(f"One output channel can't tell {self.num_classes} classes apart.")
+
+    def loss_by_feat(self, seg_logits: Tensor, batch_data_samples: SampleList) -> dict[str, Tensor]:
+        labels = self._stack_batch_gt(batch_data_samples)
+        logits = F.interpolate(
+            seg_logits.float(), labels.shape[2:], mode="bilinear", align_corners=self.align_corners
+        )
+        weight = None if self.sampler is None else self.sampler.sample(logits, labels)
+        labels = labels[:, 0]
+        several = isinstance(self.loss_decode, nn.ModuleList)
+        terms: dict[str, Tensor] = {}
+        for loss in self.loss_decode if several else [self.loss_decode]:
+            term = loss(logits, labels, weight=weight, ignore_index=self.ignore_index)
+            terms[loss.loss_name] = terms.get(loss.loss_name, 0) + term
+        with torch.no_grad():
+            right = choose_classes(logits.unbind(1), self.threshold) == labels
+            counted = labels != self.ignore_index
+            terms["acc_seg"] = 100 * (right & counted).sum() / counted.sum().clamp(min=1)
+        return terms

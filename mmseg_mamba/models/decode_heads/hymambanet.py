@@ -1,0 +1,57 @@
+"""HyMambaNet's decoder."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from mmseg.registry import MODELS
+from torch import Tensor, nn
+
+from ..layers.conv_blocks import BATCH_NORM
+from ..parts import Part, build_part
+from .base import PixelHead
+
+
+@MODELS.register_module()
+class HyMambaHead(PixelHead):
+    """A U-Net decoder over maps listed from fine to coarse; its logits have the finest one's size.
+
+    Each step narrows the coarser map to the skip's width, enlarges it, and runs `block` on both.
+    """
+
+    def __init__(
+        self,
+        in_channels: Sequence[int] = (16, 32, 64, 128, 672),
+        block: Part = {"type": "EnhancedVGGBlock"},
+        in_index: Sequence[int] | None = None,
+        norm_cfg: Part = BATCH_NORM,
+        dropout_ratio: float = 0.0,
+        **head_settings: Any,
+    ) -> None:
+        super().__init__(
+            in_channels=list(in_channels),
+            channels=in_channels[0],
+            in_index=list(in_index or range(len(in_channels))),
+            input_transform="multiple_select",
+            norm_cfg=norm_cfg,
+            dropout_ratio=dropout_ratio,
+            **head_settings,
+        )
+        widths = list(reversed(in_channels))
+        self.narrow = nn.ModuleList(
+            nn.Conv2d(coarse, fine, 1) for coarse, fine in zip(widths, widths[1:], strict=False)
+        )
+        self.blocks = nn.ModuleList(
+            build_part(block, in_channels=2 * width, out_channels=width, norm_cfg=norm_cfg)
+            for width in widths[1:]
+        )
+
+    def forward(self, inputs: Sequence[Tensor]) -> Tensor:
+        x, *skips = reversed(self._transform_inputs(inputs))
+        for narrow, block, skip in zip(self.narrow, self.blocks, skips, strict=True):
+            enlarged = F.interpolate(
+                narrow(x), skip.shape[2:], mode="bilinear", align_corners=self.align_corners
+            )
+            x = block(torch.cat([skip, enlarged], 1))
+        return self.cls_seg(x)

@@ -1,0 +1,72 @@
+"""The convolution blocks of HyMambaNet and of its U-Net baseline. Maps are `(N, C, H, W)`."""
+
+from mmcv.cnn import ConvModule
+from mmseg.registry import MODELS
+from torch import Tensor, nn
+
+from ..parts import Part
+
+BATCH_NORM: Part = {"type": "BN"}
+GELU: Part = {"type": "GELU"}
+
+
+class ChannelAttention(nn.Module):
+    """Scales each channel by a gate computed from the means of all."""
+
+    def __init__(self, channels: int, reduction: int = 8) -> None:
+        super().__init__()
+        hidden = max(channels // reduction, 4)
+        self.gate = nn.Sequential(
+            nn.Linear(channels, hidden), nn.GELU(), nn.Linear(hidden, channels), nn.Sigmoid()
+        )
+
+    def scales(self, x: Tensor) -> Tensor:
+        return self.gate(x.mean((2, 3)))[..., None, None]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * self.scales(x)
+
+
+@MODELS.register_module()
+class PlainUNetBlock(nn.Sequential):
+    """Two 3x3 convolutions, each with a norm and an activation."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        norm_cfg: Part = BATCH_NORM,
+        activation: str = "ReLU",
+    ) -> None:
+        act_cfg = {"type": activation}
+        super().__init__(
+            *(
+                ConvModule(channels, out_channels, 3, padding=1, norm_cfg=norm_cfg, act_cfg=act_cfg)
+                for channels in (in_channels, out_channels)
+            )
+        )
+
+
+@MODELS.register_module()
+class EnhancedVGGBlock(nn.Module):
+    """Eq. 1-3: two convolutions, channel attention and spatial dropout, around a residual."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        norm_cfg: Part = BATCH_NORM,
+        reduction: int = 8,
+        dropout: float = 0.1,
+    ) -> None:
+        super().__init__()
+        self.convs = PlainUNetBlock(in_channels, out_channels, norm_cfg, "GELU")
+        self.attention = ChannelAttention(out_channels, reduction)
+        self.dropout = nn.Dropout2d(dropout)
+        same_width = in_channels == out_channels
+        self.match = nn.Identity() if same_width else nn.Conv2d(in_channels, out_channels, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        features = self.convs(x)
+        # Spatial dropout drops whole channels, so it can act on their scales and spare a pass.
+        return self.match(x).addcmul(features, self.dropout(self.attention.scales(features)))

@@ -1,0 +1,98 @@
+"""The Mamba mixer, scanning a map in several directions."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from mmseg.registry import MODELS
+from torch import Tensor, nn
+
+from ...ops import scan_orders, selective_scan
+from ...ops.orders import check_order_names
+
+FOUR_WAY = ("rows", "rows_reversed", "columns", "columns_reversed")
+
+
+def initial_step_bias(count: int, smallest: float = 1e-3, largest: float = 0.1) -> Tensor:
+    """Biases whose softplus, the step size, is log-uniform between the two bounds."""
+    steps = torch.empty(count).uniform_(math.log(smallest), math.log(largest)).exp()
+    return steps.expm1().log()
+
+
+class StepProjection(nn.Module):
+    """Maps `(directions, tokens, rank)` to step sizes. The scan adds the bias.
+
+    It is not an `nn.Linear`, so an `init_cfg` for linear layers can't zero that bias.
+    """
+
+    def __init__(self, directions: int, rank: int, channels: int) -> None:
+        super().__init__()
+        bound = rank**-0.5
+        self.weight = nn.Parameter(torch.empty(directions * channels, rank).uniform_(-bound, bound))
+        self.bias = nn.Parameter(initial_step_bias(directions * channels))
+
+    def forward(self, low_rank: Tensor) -> Tensor:
+        return low_rank @ self.weight.unflatten(0, (len(low_rank), -1)).mT
+
+
+@MODELS.register_module()
+class MambaMixer(nn.Module):
+    """Mamba on a channels-last map, `(N, H, W, channels)` in and out; the directions are averaged.
+
+    The parameters have mamba-ssm's names. `x_proj`, `dt_proj`, `A_log` and `D` hold one set for
+    each direction, joined along the first axis, so with `orders=["rows"]` this is `mamba_ssm.Mamba`
+    and loads its weights.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        orders: Sequence[str] = FOUR_WAY,
+        d_state: int = 16,
+        d_conv: int = 4,
+        expand: int = 2,
+        dt_rank: int | None = None,
+    ) -> None:
+        super().__init__()
+        check_order_names(orders)
+        self.orders = tuple(orders)
+        inner, directions = expand * channels, len(orders)
+        self.split_sizes = [dt_rank or math.ceil(channels / 16), d_state, d_state]
+        self.in_proj = nn.Linear(channels, 2 * inner, bias=False)
+        self.conv1d = nn.Conv1d(inner, inner, d_conv, groups=inner)
+        self.x_proj = nn.Linear(inner, directions * sum(self.split_sizes), bias=False)
+        self.dt_proj = StepProjection(directions, self.split_sizes[0], inner)
+        self.A_log = nn.Parameter(
+            torch.arange(1.0, d_state + 1).log().repeat(directions * inner, 1)
+        )
+        self.D = nn.Parameter(torch.ones(directions * inner))
+        self.out_proj = nn.Linear(inner, channels, bias=False)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        batch, height, width, _ = tokens.shape
+        directions = len(self.orders)
+        x, gate = self.in_proj(tokens.flatten(1, 2)).chunk(2, -1)
+        x = F.silu(causal_conv(x, self.conv1d))
+        projected = self.x_proj(x).unflatten(-1, (directions, -1)).permute(2, 0, 1, 3)
+        low_rank, B, C = projected.split(self.split_sizes, -1)
+        y, _ = selective_scan(
+            x[None],
+            self.dt_proj(low_rank.flatten(1, 2)).unflatten(1, (batch, -1)),
+            -self.A_log.float().exp().unflatten(0, (directions, -1)),
+            B,
+            C,
+            self.D.view(directions, -1),
+            self.dt_proj.bias.view(directions, -1),
+            scan_orders(self.orders, height, width, tokens.device),
+        )
+        return self.out_proj(y.sum(0) / directions * F.silu(gate)).unflatten(1, (height, width))
+
+
+def causal_conv(tokens: Tensor, conv: nn.Conv1d) -> Tensor:
+    """Apply `conv` to `(N, length, channels)` so that no token sees a later one."""
+    padded = F.pad(tokens, (0, 0, conv.kernel_size[0] - 1, 0))
+    # As a one-row image, because torch has channels-last kernels for 2-D convolutions only.
+    image = padded[:, None].permute(0, 3, 1, 2)
+    out = F.conv2d(image, conv.weight[:, :, None], conv.bias, groups=conv.groups)
+    return out[:, :, 0].transpose(1, 2)

@@ -1,0 +1,11 @@
+from .cross_entropy import HardPixelCrossEntropyLoss, HardPixelSampler, PixelCrossEntropyLoss
+from .dice import ClassDiceLoss
+from .edge import EdgeLoss
+
+__all__ = [
+    "ClassDiceLoss",
+    "EdgeLoss",
+    "HardPixelCrossEntropyLoss",
+    "HardPixelSampler",
+    "PixelCrossEntropyLoss",
+]

@@ -1,0 +1,3 @@
+from .hymambanet import HyMambaNeck
+
+__all__ = ["HyMambaNeck"]
