@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -8,9 +9,52 @@ if not torch.cuda.is_available():
     # Triton reads this as it is imported.
     os.environ["TRITON_INTERPRET"] = "1"
 
+from mmengine.registry import init_default_scope
+
+from mmseg_mamba.engine.configs import shipped_configs
+
+from .helpers import TINY_CONFIG, WATER_YAML, make_folder, run
+
+
+@pytest.fixture(autouse=True)
+def seeded_in_mmseg_scope():
+    torch.manual_seed(0)
+    init_default_scope("mmseg")
+
 
 @pytest.fixture
 def real_data():
     if not os.environ.get("MMSEG_MAMBA_DATA"):
         pytest.skip("MMSEG_MAMBA_DATA is not set")
     return Path(os.environ["MMSEG_MAMBA_DATA"])
+
+
+@pytest.fixture(scope="session")
+def tiny_config(tmp_path_factory):
+    path = tmp_path_factory.mktemp("config") / "tiny.py"
+    path.write_text(TINY_CONFIG.format(base=str(shipped_configs()["quick/hymambanet"])))
+    return path
+
+
+def _train(root, config, yaml):
+    data, work_dir = make_folder(root / "data", yaml=yaml), root / "run"
+    options = ["--cfg-options", "train_cfg.max_iters=40"]
+    assert run("train", config, "--data", data, "--work-dir", work_dir, *options) == 0
+    return SimpleNamespace(
+        config=config,
+        data=data,
+        work_dir=work_dir,
+        model=work_dir / "model.pth",
+        resolved=work_dir / "resolved_config.py",
+    )
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, tiny_config):
+    """A finished run on resized pictures. Tests must leave it as it is."""
+    return _train(tmp_path_factory.mktemp("resized"), tiny_config, WATER_YAML + "resize: [32, 40]")
+
+
+@pytest.fixture(scope="session")
+def trained_on_crops(tmp_path_factory, tiny_config):
+    return _train(tmp_path_factory.mktemp("crops"), tiny_config, WATER_YAML)

@@ -1,5 +1,6 @@
 """The convolution blocks of HyMambaNet and of its U-Net baseline. Maps are `(N, C, H, W)`."""
 
+import torch
 from mmcv.cnn import ConvModule
 from mmseg.registry import MODELS
 from torch import Tensor, nn
@@ -21,7 +22,9 @@ class ChannelAttention(nn.Module):
         )
 
     def scales(self, x: Tensor) -> Tensor:
-        return self.gate(x.mean((2, 3)))[..., None, None]
+        # Not `mean`, whose gradient is a full channels-first map that slows every layer before it.
+        means = x.sum((2, 3), dtype=torch.float32) / (x.shape[2] * x.shape[3])
+        return self.gate(means.to(x.dtype))[..., None, None]
 
     def forward(self, x: Tensor) -> Tensor:
         return x * self.scales(x)
@@ -69,4 +72,4 @@ class EnhancedVGGBlock(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         features = self.convs(x)
         # Spatial dropout drops whole channels, so it can act on their scales and spare a pass.
-        return self.match(x).addcmul(features, self.dropout(self.attention.scales(features)))
+        return self.match(x) + features * self.dropout(self.attention.scales(features))

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import torch
-import torch.nn.functional as F
 from mmcv.cnn import DepthwiseSeparableConvModule
 from mmseg.registry import MODELS
 from torch import Tensor, nn
@@ -33,7 +32,7 @@ class SkipEnhancer(nn.Module):
         refined = self.refine(x)
         attended = refined * self.spatial(refined)
         alpha = self.alpha_logit.sigmoid().to(attended.dtype)
-        return ((1 - alpha) * x).addcmul(attended, alpha * self.attention.scales(attended))
+        return (1 - alpha) * x + attended * (alpha * self.attention.scales(attended))
 
 
 @MODELS.register_module()
@@ -73,4 +72,4 @@ class FrequencyEnhancer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         low, high = self.low(x), self.high(x)
-        return low.addcmul(F.sigmoid(self.gate(torch.cat([low, high], 1))), high)
+        return low + self.gate(torch.cat([low, high], 1)).sigmoid() * high

@@ -1,0 +1,46 @@
+import io
+import json
+
+from PIL import Image
+from rich.console import Console
+
+from mmseg_mamba.engine import progress
+
+from ..helpers import refusal, run
+
+
+def test_info_lists_configs_and_back_ends(capsys):
+    assert run("info", "--json") == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert "quick/hymambanet" in facts["configs"] and facts["backends"]["torch"]["usable"]
+
+
+def test_info_gives_a_networks_size(capsys):
+    assert run("info", "quick/hymambanet", "--json") == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert 0 < facts["params"] < facts["macs"] and facts["size"] == [256, 256]
+
+
+def test_an_unusable_back_end_fails_at_the_start(monkeypatch, capsys):
+    monkeypatch.setenv("MMSEG_MAMBA_SCAN", "cudnn")
+    assert "no scan back end 'cudnn'" in refusal(capsys, "train", "quick/hymambanet", "--data", "x")
+
+
+def test_the_demo_leaves_an_overlay_and_can_be_repeated(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "work_dirs/demo").mkdir(parents=True)
+    assert run("demo", "--iterations", 2) == 0
+    first, *_, last = capsys.readouterr().out.splitlines()
+    assert "generated" in first and "demo_2" in last
+    assert Image.open(last.removeprefix("Overlay: ")).mode == "RGB"
+    assert "not empty" in refusal(capsys, "demo", "--work-dir", tmp_path)
+
+
+def test_progress_shows_the_time_left(monkeypatch):
+    shown, seconds = io.StringIO(), iter([0, 100, 110])
+    monkeypatch.setattr(progress, "new_console", lambda: Console(file=shown, force_terminal=False))
+    monkeypatch.setattr(progress, "time", type("Clock", (), {"monotonic": lambda: next(seconds)}))
+    with progress.Meter("Iteration", 100) as meter:
+        meter.update(1)
+        meter.update(11, "loss 1")
+    assert shown.getvalue() == "Iteration 11/100  loss 1  0:01:29 left\n"

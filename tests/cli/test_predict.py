@@ -1,0 +1,67 @@
+import sys
+
+import numpy as np
+import rasterio
+import torch
+from PIL import Image
+
+from ..helpers import refusal, run, save, save_raster, scene, snapshot
+
+IMAGE, WATER = scene(0)
+
+
+def test_subfolders_are_mirrored_and_a_rerun_replaces_only_its_own(trained, tmp_path):
+    for name in "2020/lake.v2.jpg", "2024/lake.v2.png":
+        save(tmp_path / name, IMAGE)
+    for _ in range(2):
+        assert run("predict", trained.model, tmp_path, "--out", tmp_path / "out", "--overlay") == 0
+    written = {path.relative_to(tmp_path / "out").as_posix() for path in snapshot(tmp_path / "out")}
+    assert written == {f"{y}/lake.v2{end}.png" for y in (2020, 2024) for end in ("", "_overlay")}
+    assert (np.array(Image.open(tmp_path / "out/2024/lake.v2.png")) == WATER).mean() > 0.95
+
+
+def test_a_georeferenced_image_gives_a_geotiff_on_its_grid(trained, tmp_path):
+    pixels = IMAGE.copy()
+    pixels[:3] = 0
+    grid = dict(crs="EPSG:32633", transform=rasterio.Affine(2, 0, 500000, 0, -2, 10000))
+    path = save_raster(tmp_path / "a.tif", pixels, nodata=0, **grid)
+    assert run("predict", trained.model, path, "--out", tmp_path / "out") == 0
+    with rasterio.open(tmp_path / "out/a.tif") as result:
+        assert (result.crs, result.transform, result.nodata) == (*grid.values(), 255)
+        assert (result.read(1)[:3] == 255).all() and (result.read(1)[3:] <= 1).all()
+
+
+def test_a_bad_image_does_not_stop_the_rest(trained, tmp_path, capsys):
+    save(tmp_path / "in/b.png", IMAGE)
+    (tmp_path / "in/a.png").write_text("not a picture")
+    assert "a.png" in refusal(capsys, "predict", trained.model, tmp_path / "in", "--out", tmp_path / "o")
+    assert [path.name for path in (tmp_path / "o").iterdir()] == ["b.png"]
+
+
+def test_nothing_of_the_users_is_overwritten(trained, tmp_path, capsys):
+    one, other = save(tmp_path / "one/a.png", IMAGE), save(tmp_path / "other/a.jpg", IMAGE)
+    before = snapshot(tmp_path)
+    for cause, words in {
+        "holds the input": [one, "--out", one.parent],
+        "would be lost": [other, "--out", one.parent],
+        "would both be written": [one, other, "--out", tmp_path / "out"],
+        "is a file": [one, "--out", other],
+        "no file or folder": [tmp_path / "nowhere", "--out", tmp_path / "out"],
+    }.items():
+        assert cause in refusal(capsys, "predict", trained.model, *words)
+    assert snapshot(tmp_path) == before
+
+
+def test_a_users_own_part_comes_in_by_import(trained, tmp_path, monkeypatch, capsys):
+    checkpoint = torch.load(trained.model, weights_only=True)
+    checkpoint["meta"]["network"]["neck"]["fusion"]["mixer"]["type"] = "OwnMixer"
+    torch.save(checkpoint, tmp_path / "own.pth")
+    (tmp_path / "own_parts.py").write_text(
+        "from mmseg.registry import MODELS\n"
+        "MODELS.register_module('OwnMixer', module=MODELS.get('MambaMixer'))\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    words = ["predict", "own.pth", save(tmp_path / "a.png", IMAGE), "--out", "out"]
+    assert "OwnMixer" in refusal(capsys, *words)
+    assert run(*words, "--import", "own_parts") == 0

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from mmseg_mamba.datasets.transforms import BandJitter, BandRotate
+
+from ..helpers import scene
+
+any_picture = pytest.mark.parametrize(
+    ("bands", "dtype", "scale"),
+    [(1, "uint8", 1), (3, "uint8", 1), (4, "uint16", 40), (3, "float32", 0.004), (13, "float32", 40)],
+)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    np.random.seed(0)
+
+
+@any_picture
+def test_jitter_keeps_bands_type_and_scale(bands, dtype, scale):
+    image = (scene(0, bands=bands)[0] * float(scale)).astype(dtype)
+    results = [BandJitter()({"img": image.copy()})["img"] for _ in range(40)]
+    assert all((out.shape, out.dtype) == (image.shape, image.dtype) for out in results)
+    ratios = np.array([out.mean((0, 1)) / image.mean((0, 1)) for out in results])
+    assert ratios.mean(0) == pytest.approx(1, abs=0.15) and (ratios.std(0) > 0.1).all()
+    assert np.array_equal(BandJitter(0, 0, 0, 0)({"img": image})["img"], image)
+
+
+def test_hue_and_saturation_leave_grey_alone():
+    grey = np.full((2, 2, 3), 77, np.uint8)
+    assert all((BandJitter(0, 0)({"img": grey})["img"] == 77).all() for _ in range(20))
+
+
+def test_jitter_does_not_spread_missing_pixels():
+    image = scene(0)[0].astype(np.float32)
+    image[0, 0] = np.nan
+    assert all(np.isnan(BandJitter()({"img": image})["img"]).sum() == 3 for _ in range(10))
+
+
+@any_picture
+def test_rotation_pads_every_band_and_keeps_the_mask_on_the_picture(bands, dtype, scale):
+    image, water = scene(0, bands=bands)
+    sample = {"img": (image * float(scale)).astype(dtype), "seg_fields": ["gt_seg_map"]}
+    turned = BandRotate(prob=1, degree=60, pad_val=9)(sample | {"gt_seg_map": water.astype("uint8")})
+    corners = turned["gt_seg_map"] == 255
+    assert corners.any() and (turned["img"][corners] == 9).all()
+    assert ((turned["img"][..., 0] < 110 * scale) == turned["gt_seg_map"])[~corners].mean() > 0.99

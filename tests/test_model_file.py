@@ -1,0 +1,84 @@
+import sys
+
+import pytest
+import torch
+from mmengine.logging import HistoryBuffer
+
+from mmseg_mamba import InputError, Predictor
+from mmseg_mamba.model_file import load_safely
+
+
+class Call:
+    def __init__(self, function, *arguments):
+        self.call = function, arguments
+
+    def __reduce__(self):
+        return self.call
+
+
+def edited(trained, tmp_path, edit):
+    checkpoint = torch.load(trained.model, weights_only=True)
+    edit(checkpoint)
+    torch.save(checkpoint, tmp_path / "edited.pth")
+    return tmp_path / "edited.pth"
+
+
+def test_it_is_plain_data_that_stands_alone(trained):
+    checkpoint = torch.load(trained.model, weights_only=True)
+    meta = checkpoint["meta"]
+    assert checkpoint.keys() == {"meta", "state_dict"} and meta["format_version"] == 1
+    assert meta["dataset_meta"]["classes"] == ["land", "water"]
+    assert (meta["input"]["band_count"], meta["input"]["resize"]) == (3, [32, 40])
+    assert len(meta["network"]["data_preprocessor"]["mean"]) == 3
+    assert str(trained.data) not in str(meta) and "loss_decode" not in str(meta)
+
+
+def test_pickled_code_is_not_run(trained, tmp_path):
+    marker = tmp_path / "ran"
+    path = edited(trained, tmp_path, lambda c: c.update(extra=Call(open, str(marker), "w")))
+    with pytest.raises(InputError, match="could run code"):
+        Predictor(path)
+    assert not marker.exists()
+
+
+@pytest.mark.skipif(torch.__version__ < "2.6", reason="older torch has no safe list")
+def test_the_getattr_for_mmengines_logs_reaches_nothing_else(trained, tmp_path):
+    assert "message_hub" in load_safely(trained.work_dir / "iter_40.pth")
+    path = edited(trained, tmp_path, lambda c: c.update(x=Call(getattr, HistoryBuffer, "__init__")))
+    with pytest.raises(InputError):
+        load_safely(path)
+
+
+@pytest.mark.parametrize("change", [{"type": "my_parts.Mixer"}, {"_scope_": "my_parts"}])
+def test_an_unregistered_part_imports_nothing(trained, tmp_path, monkeypatch, change):
+    (tmp_path / "my_parts.py").write_text("Mixer = None")
+    monkeypatch.syspath_prepend(tmp_path)
+    path = edited(
+        trained, tmp_path, lambda c: c["meta"]["network"]["neck"]["fusion"]["mixer"].update(change)
+    )
+    with pytest.raises(InputError, match=r"my_parts.*--import"):
+        Predictor(path)
+    assert "my_parts" not in sys.modules
+
+
+def test_files_that_losses_and_initialisers_name_are_not_opened(trained, tmp_path):
+    def edit(checkpoint):
+        network = checkpoint["meta"]["network"]
+        network["decode_head"]["loss_decode"] = dict(type="CrossEntropyLoss", class_weight="no.pkl")
+        network["backbone"]["init_cfg"] = dict(type="Pretrained", checkpoint="no.pth")
+
+    assert Predictor(edited(trained, tmp_path, edit)).classes == ["land", "water"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda c: c["meta"].update(format_version=2), "Upgrade"),
+        (lambda c: c["meta"].pop("input"), "damaged"),
+        (lambda c: c.pop("meta"), "does not describe"),
+        (lambda c: c["state_dict"].popitem(), "lacks"),
+    ],
+)
+def test_a_faulty_file_is_named(trained, tmp_path, edit, cause):
+    with pytest.raises(InputError, match=rf"edited\.pth.*{cause}"):
+        Predictor(edited(trained, tmp_path, edit))
