@@ -1,5 +1,6 @@
 """How the benchmarks take time and memory."""
 
+import ctypes
 import platform
 import re
 import statistics
@@ -60,6 +61,7 @@ def peak_bytes(call: Callable[[], object], device: str) -> int:
     def high_water_mark() -> int:
         return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
 
+    ctypes.CDLL(None).malloc_trim(0)  # or the call could grow into freed memory unseen
     Path("/proc/self/clear_refs").write_text("5")
     before = high_water_mark()
     call()
@@ -71,7 +73,8 @@ def hardware(device: str) -> str:
         return f"{torch.cuda.get_device_name()}, torch {torch.__version__}"
     cpuinfo = Path("/proc/cpuinfo")
     names = re.findall(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else []
+    name = names[0] if names else platform.processor()
     return (
-        f"{names[0] if names else platform.processor()}, {torch.backends.cpu.get_cpu_capability()}, "
+        f"{name}, {torch.backends.cpu.get_cpu_capability()}, "
         f"{torch.get_num_threads()} threads, torch {torch.__version__}"
     )

@@ -3,8 +3,8 @@
 import argparse
 import multiprocessing
 import os
+import platform
 import statistics
-import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -88,7 +88,7 @@ def main() -> None:
     for which in PASSES:
         _print_table(f"Time, {which} (ms)", times[which], lambda timing: timing.median, str)
 
-    if device == "cpu" and sys.platform != "linux":
+    if device == "cpu" and platform.libc_ver()[0] != "glibc":
         return
     # In a process whose allocator returns memory at once, so that one call can't hide in another's.
     os.environ["MALLOC_MMAP_THRESHOLD_"] = "16384"

@@ -10,6 +10,7 @@ import torch
 from mmengine.config import ConfigDict
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope, Registry
+from mmseg.models import EncoderDecoder
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
@@ -129,7 +130,7 @@ def read_checkpoint(path: Path) -> tuple[ModelCard | None, dict[str, Tensor]]:
     return ModelCard.from_meta(checkpoint.get("meta", {}), path), weights
 
 
-def build_network(network: Mapping[str, Any], source: object) -> nn.Module:
+def build_network(network: Mapping[str, Any], source: object) -> EncoderDecoder:
     """Build a network from registered parts only, for inference. `source` is named in errors."""
     network = for_inference(network)
     _check_registered(network, _registered_names(MODELS.root), source)

@@ -45,7 +45,9 @@ def save_raster(path, pixels, **profile):
     path.parent.mkdir(parents=True, exist_ok=True)
     bands = np.atleast_3d(pixels).transpose(2, 0, 1)
     count, height, width = bands.shape
-    with rasterio.open(path, "w", "GTiff", width, height, count, dtype=bands.dtype, **profile) as out:
+    with rasterio.open(
+        path, "w", "GTiff", width, height, count, dtype=bands.dtype, **profile
+    ) as out:
         out.write(bands)
     return path
 

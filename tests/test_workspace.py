@@ -20,14 +20,20 @@ STOCK_TOOLS = Path(mmseg.__file__).parent / ".mim" / "tools"
 
 
 def python(*words, **options):
-    result = subprocess.run([sys.executable, *map(str, words)], capture_output=True, text=True, **options)
+    result = subprocess.run(
+        [sys.executable, *map(str, words)], capture_output=True, text=True, **options
+    )
     assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-4000:]
     return result.stdout
 
 
 def test_mmsegs_own_scripts_run_our_configs(trained, tmp_path):
-    roots = [f"{use}_dataloader.dataset.data_root={trained.data}" for use in ("train", "val", "test")]
-    python(STOCK_TOOLS / "train.py", trained.config, "--work-dir", tmp_path, "--cfg-options", *roots)
+    roots = [
+        f"{use}_dataloader.dataset.data_root={trained.data}" for use in ("train", "val", "test")
+    ]
+    python(
+        STOCK_TOOLS / "train.py", trained.config, "--work-dir", tmp_path, "--cfg-options", *roots
+    )
     assert read_checkpoint(tmp_path / "model.pth")[0].classes == ["land", "water"]
     words = [trained.resolved, trained.model, "--work-dir", tmp_path, "--out", tmp_path / "masks"]
     shown = python(STOCK_TOOLS / "test.py", *words, "--tta")
@@ -41,20 +47,35 @@ def test_two_processes_train_and_score_as_one(trained, tmp_path):
     common = ["--data", trained.data, "--work-dir", tmp_path, "--launcher", "pytorch"]
     on_cpu = os.environ | {"CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"}
     python(*torchrun, ROOT / "tools/train.py", trained.config, *common, env=on_cpu)
-    python(*torchrun, ROOT / "tools/test.py", trained.config, tmp_path / "model.pth", *common, env=on_cpu)
+    python(
+        *torchrun,
+        ROOT / "tools/test.py",
+        trained.config,
+        tmp_path / "model.pth",
+        *common,
+        env=on_cpu,
+    )
     found = json.loads((tmp_path / "metrics.json").read_text())
     assert (found["images"], found["effective_batch"]) == (3, 8)
-    assert found["mIoU"] == pytest.approx(read_checkpoint(tmp_path / "model.pth")[0].training["val_mIoU"])
+    assert found["mIoU"] == pytest.approx(
+        read_checkpoint(tmp_path / "model.pth")[0].training["val_mIoU"]
+    )
 
 
 def test_a_wheel_is_pure_python_and_finds_its_configs_outside_the_checkout(tmp_path):
-    clutter = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "work_dirs", "data")
+    clutter = shutil.ignore_patterns(
+        ".*", "__pycache__", "*.egg-info", "build", "work_dirs", "data"
+    )
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=clutter)
     python("-c", "import setuptools.build_meta as m; m.build_wheel('..')", cwd=source)
     (wheel,) = tmp_path.glob("*-py3-none-any.whl")
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
-    code = "import mmseg_mamba.engine.configs as c; print(c.load_config('quick/hymambanet').filename)"
-    assert python("-c", code, cwd=tmp_path / "site").startswith(str(tmp_path / "site/mmseg_mamba/.mim"))
+    code = (
+        "import mmseg_mamba.engine.configs as c; print(c.load_config('quick/hymambanet').filename)"
+    )
+    assert python("-c", code, cwd=tmp_path / "site").startswith(
+        str(tmp_path / "site/mmseg_mamba/.mim")
+    )
 
 
 def test_the_model_index_lists_every_config():

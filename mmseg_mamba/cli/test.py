@@ -60,7 +60,7 @@ def test(trial: Trial, work_dir: Path) -> None:
     size = timing["network_input"]
     say(
         f"FPS {report['fps']:.1f}: {timing['method']}; {timing['device']}, {report['precision']}; "
-        f"pictures of {timing['mean_megapixels']:.2f} megapixels on average, "
+        f"pictures of {timing['mean_megapixels']:.2g} megapixels on average, "
         + (f"resized to {size[0]}x{size[1]}" if size else "at native scale")
         + (", with --tta" if report["tta"] else "")
     )

@@ -59,10 +59,12 @@ def check_replaceable(path: Path) -> None:
     if not path.exists():
         return
     try:
-        with open_raster(path) if is_tiff(path) else open_photo(path) as file:
-            maker = (
-                file.tags().get("TIFFTAG_SOFTWARE") if is_tiff(path) else file.info.get("Software")
-            )
+        if is_tiff(path):
+            with open_raster(path) as raster:
+                maker = raster.tags().get("TIFFTAG_SOFTWARE")
+        else:
+            with open_photo(path) as photo:
+                maker = photo.info.get("Software")
     except InputError:
         maker = None
     if maker != _SOFTWARE:

@@ -62,10 +62,11 @@ def find_splits(root: Path, spec: FolderSpec) -> dict[str, Split]:
 
     image_folders, mask_folders = (_by_split(f.iterdir(), "") for f in (images, masks))
     if image_folders:
-        return {
-            split: pair_files(folder, mask_folders.get(split, masks), spec.mask_suffix)
-            for split, folder in image_folders.items()
-        }
+        splits = {}
+        for split, folder in image_folders.items():
+            own_masks = mask_folders.get(split, masks / folder.name) if mask_folders else masks
+            splits[split] = pair_files(folder, own_masks, spec.mask_suffix)
+        return splits
 
     everything = pair_files(images, masks, spec.mask_suffix)
     if lists := _by_split(root.iterdir(), ".txt"):

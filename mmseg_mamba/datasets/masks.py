@@ -62,7 +62,8 @@ def read_mask(path: Path) -> Mask:
             upright = ImageOps.exif_transpose(photo)
         if upright.mode == "P":
             palette = np.array(upright.getpalette()).reshape(-1, 3)
-        pixels = np.atleast_3d(upright.convert("RGB") if upright.mode == "CMYK" else upright)
+        upright = upright.convert("RGB") if upright.mode == "CMYK" else upright
+        pixels = np.atleast_3d(np.asarray(upright))
         if upright.mode == "1":
             pixels, palette = (pixels != 0).astype(np.uint8), _BLACK_AND_WHITE
 

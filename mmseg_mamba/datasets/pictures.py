@@ -71,7 +71,7 @@ def picture_from_array(
     """Treat `(H, W[, bands])` as a file's content. Masked and non-finite pixels are missing."""
     if pixels.ndim not in (2, 3) or pixels.size == 0 or pixels.dtype.kind not in "uif":
         raise InputError(
-            f"{source} must be height x width x bands of numbers, not {pixels.dtype} {pixels.shape}."
+            f"{source} must be H x W x bands of numbers, not {pixels.dtype} {pixels.shape}."
         )
     pixels = pixels if pixels.ndim == 3 else pixels[..., None]
     if bands is not None:
@@ -109,7 +109,7 @@ def _as_band_count(pixels: np.ndarray, wanted: int | None, source: object) -> np
 
 
 def _is_transparency(band: np.ndarray) -> bool:
-    """GDAL tags any fourth 8-bit band as alpha, near-infrared too. Real alpha is mostly on or off."""
+    """GDAL tags a fourth 8-bit band as alpha, near-infrared too. Real alpha is on or off."""
     if band.dtype not in (np.uint8, np.uint16):
         return False
     return bool(((band == 0) | (band == np.iinfo(band.dtype).max)).mean() > 0.95)

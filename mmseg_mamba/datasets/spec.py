@@ -13,7 +13,7 @@ from .masks import Value
 
 _FILE_NAMES = ("dataset.yaml", "dataset.yml")
 _KEYS = ("classes", "ignore", "images", "masks", "mask_suffix", "resize", "bands")
-_NOTHING = ("", "null", "~", [])
+_NOTHING: tuple[object, ...] = ("", "null", "~", [])
 
 
 @dataclass(frozen=True)

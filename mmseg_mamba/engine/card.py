@@ -23,7 +23,7 @@ def describe(config: Config, dataset_meta: Mapping[str, Any]) -> ModelCard:
     rule = {"band_count": 3, "pixel_type": config.get("pixel_type", "8-bit")}
     for step in dataset.pipeline:
         if step["type"] == "LoadBands":
-            rule.update(bands=step.get("bands"), band_count=step.get("band_count") or 3)
+            rule.update(bands=step.get("bands"), band_count=step.get("band_count", 3))
         elif step["type"] == "Resize" and step.keys() <= {"type", "scale", "keep_ratio"}:
             width, height = (
                 (step["scale"],) * 2 if isinstance(step["scale"], int) else step["scale"]

@@ -78,6 +78,6 @@ def use_data(config: Config, folders: Sequence[str]) -> None:
 
 
 def default_work_dir(config: Config, folders: Sequence[str] = ()) -> Path:
-    """The config's own, else `work_dirs/<config>[_<data>]`, so that runs on other data don't meet."""
+    """The config's own, else `work_dirs/<config>[_<data>]`, which keeps datasets apart."""
     names = [Path(config.filename).stem, *(Path(folder).resolve().name for folder in folders[:3])]
     return Path(config.get("work_dir") or Path("work_dirs", "_".join(names)))

@@ -63,8 +63,14 @@ def resolve(config: Config) -> list[Survey]:
     bands = choices.pop() if len(choices) == 1 else None
     for step in (step for pipeline in _pipelines(config) for step in pipeline):
         if step["type"] == "LoadBands":
-            step.update(bands=bands and list(bands), band_count=band_count)
+            step.clear()
+            step["type"] = "LoadBands"
+            # Bare for plain RGB, since MMSeg's `inference_model` swaps the type and keeps the rest.
+            if (bands, band_count) != (None, 3):
+                step.update(bands=bands and list(bands), band_count=band_count)
     for dataset in map(dataset_of, loaders_of(config)):
+        if dataset.get("split") == "test" and not all(f.has_labels("test") for f in folders):
+            dataset.split = "val"  # for MMSeg's own test script
         dataset.data_root = _absolute(dataset.get("data_root"))
         if len({str(folder.legend.as_plain_data()) for folder in folders}) == 1:
             dataset.legend = folders[0].legend.as_plain_data()

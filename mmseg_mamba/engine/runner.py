@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,11 @@ import torch
 from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.dist import master_only
+from mmengine.hooks import SyncBuffersHook
 from mmengine.logging import MMLogger
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper, revert_sync_batchnorm
 from mmengine.runner import Runner
-from mmseg.registry import RUNNERS
+from mmseg.registry import OPTIMIZERS, RUNNERS
 from torch import nn
 
 from ..compat import join_process_group
@@ -31,6 +33,8 @@ from .mixed_precision import training_precision
 from .progress import Meter, ProgressHook, say
 from .resolve import resolve
 from .work_dir import CONFIG_FILE, resume_source
+
+_RUN_NUMBERS = count(1)
 
 
 @contextmanager
@@ -50,6 +54,8 @@ def _blamed_on(config: Config) -> Iterator[None]:
 class SegRunner(Runner):
     """Shipped configs name it as `runner_type`, so MMSeg's own train script uses it too."""
 
+    optim_wrapper: Any
+
     @classmethod
     def from_cfg(cls, cfg: Config) -> "SegRunner":
         cfg = copy.deepcopy(cfg)
@@ -62,6 +68,10 @@ class SegRunner(Runner):
             cfg.resume = False
         choose_backend(get_device())
         join_process_group(cfg.get("launcher", "none"), cfg.get("env_cfg", {}).get("dist_cfg", {}))
+        # MMEngine shares loggers and visualisers between the runs in a process that share a name.
+        cfg.setdefault(
+            "experiment_name", f"{Path(cfg.filename or 'run').stem}_{next(_RUN_NUMBERS)}"
+        )
         with _blamed_on(cfg):
             _introduce(resolve(cfg))
             return super().from_cfg(cfg)
@@ -90,12 +100,17 @@ class SegRunner(Runner):
         with _blamed_on(self.cfg):
             self.card = self._describe()
             _ = self.val_loop  # builds it
+            optimiser = self.cfg.optim_wrapper.get("optimizer", {}).get("type")
+            if isinstance(optimiser, str) and OPTIMIZERS.get(optimiser) is None:
+                raise KeyError(f"there is no optimiser {optimiser}")
             self.optim_wrapper = self.build_optim_wrapper(self.optim_wrapper)
         for hook in FiniteLossHook(), ModelFileHook(self.card, Path(self.work_dir)), progress:
             self.register_hook(hook)
+        if self.distributed:  # or each process would validate with its own norm statistics
+            self.register_hook(SyncBuffersHook(), "VERY_HIGH")
         say(
-            f"Training {count_parameters(self.network) / 1e6:.2f} M parameters on {get_device()} in "
-            f"{training_precision(self.cfg)}, {choose_backend(get_device())} scan. "
+            f"Training {count_parameters(self.network) / 1e6:.2f} M parameters on {get_device()} "
+            f"in {training_precision(self.cfg)}, {choose_backend(get_device())} scan. "
             f"Log: {self.logger.log_file}"
         )
         with Meter("Iteration", self.max_iters) as progress.meter:
@@ -123,6 +138,7 @@ class SegRunner(Runner):
     @master_only
     def _save_config(self) -> None:
         config = copy.deepcopy(self.cfg)
+        del config.experiment_name
         if config.resume:
             config.resume, config.load_from = False, None
         with replacing(Path(self.work_dir, CONFIG_FILE)) as partial:
@@ -171,9 +187,7 @@ class SegRunner(Runner):
             raise InputError(f"{path} is of another network: {share:.0%} of the weights fit.")
         self.network.load_state_dict(fitting, strict=False)
         if not self.cfg.resume:
-            say(
-                f"Loaded {len(fitting)} of {len(own)} tensors ({share:.1%} of the weights) from {path}"
-            )
+            say(f"Loaded {share:.1%} of the weights ({len(fitting)} tensors) from {path}")
 
     @master_only
     def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
@@ -184,7 +198,7 @@ class SegRunner(Runner):
             super().save_checkpoint(out_dir, partial.name, *args, **kwargs)
 
     def _maybe_compile(self, target: str) -> None:
-        """The parts, not the step: MMEngine's way fails with `paramwise_cfg`, and traces its logs."""
+        """The parts, not the whole step: MMEngine's way fails with `paramwise_cfg`."""
         if settings := self.cfg.get("compile"):
             options = settings if isinstance(settings, dict) else {}
             for name in "backbone", "neck", "decode_head":
@@ -204,8 +218,8 @@ def _introduce(surveys: Sequence[Survey]) -> None:
         sizes = ", ".join(f"{len(of_split)} {split}" for split, of_split in found.readings.items())
         pixels = found.class_pixels(next(iter(found.readings)))
         shares = (
-            f"{name} {count / max(pixels.sum(), 1):.1%}" if count else f"{name} (no pixels)"
-            for name, count in zip(found.folder.legend.names, pixels, strict=True)
+            f"{name} {own / max(pixels.sum(), 1):.1%}" if own else f"{name} (no pixels)"
+            for name, own in zip(found.folder.legend.names, pixels, strict=True)
         )
         say(
             f"{found.folder.root}: {sizes} images; {found.band_count} band(s), {found.pixel_type}; "

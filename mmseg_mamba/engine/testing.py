@@ -113,9 +113,8 @@ def _open_dataset(trial: Trial, card: ModelCard | None) -> tuple[BaseDataset, st
 def _choose_and_check_split(settings: ConfigDict, trial: Trial, card: ModelCard | None) -> None:
     settings.update(cache_mb=0, legend=card.legend if card else settings.get("legend"))
     folders = open_folders(settings.get("data_root"), settings.get("preset"), settings.legend)
-    wanted = settings.get("split", "test")
-    available = wanted != "test" or all(folder.has_labels("test") for folder in folders)
-    settings.split = trial.split or (wanted if available else "val")
+    labelled = all(folder.has_labels("test") for folder in folders)
+    settings.split = trial.split or ("test" if labelled else "val")
     loading = next(step for step in settings.pipeline if step["type"] == "LoadBands")
     if card is not None:
         loading.update(bands=card.input.bands, band_count=card.input.band_count)
@@ -124,7 +123,7 @@ def _choose_and_check_split(settings: ConfigDict, trial: Trial, card: ModelCard 
         if own and needed and list(own) != list(needed):
             raise InputError(f"{folder.root} has bands {list(own)}, but the model reads {needed}.")
         folder.spec = replace(folder.spec, bands=own or needed)
-        found = survey(folder, [settings.split], loading.get("band_count"))
+        found = survey(folder, [settings.split], loading.get("band_count", 3))
         if card is not None and found.pixel_type != card.input.pixel_type:
             raise InputError(
                 f"{folder.root} has {found.pixel_type} pixels, but {trial.checkpoint} was trained "

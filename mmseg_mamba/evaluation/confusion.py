@@ -71,5 +71,5 @@ def scores(matrix: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
     return {**{k: _percent(value) for k, value in (means | overall).items()}, "classes": classes}
 
 
-def _percent(share: float) -> float | None:
+def _percent(share: Any) -> float | None:
     return None if np.isnan(share) else 100 * float(share)

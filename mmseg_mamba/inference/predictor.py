@@ -78,7 +78,7 @@ class Predictor:
         return self.card.palette
 
     def __call__(self, image: Source) -> np.ndarray:
-        """`(H, W)` uint8 class ids for a file or an `(H, W, bands)` RGB array; 255 where no data."""
+        """`(H, W)` uint8 class ids of a file or an `(H, W, bands)` RGB array; 255 is no data."""
         return self.segment(self.read(image))
 
     def read(self, image: Source) -> Picture:

@@ -2,7 +2,7 @@
 
 LLVM maps it onto whatever the processor has (one AVX-512 register, two of AVX2, four of NEON), so
 a kernel's speed does not hang on the auto-vectoriser. Numba's cache notices edits to a kernel's own
-file only: after changing this one, delete the `*.nbi` files under `ops/`.
+file only: after changing this one or `tiles.py`, delete the `*.nbi` files under `ops/`.
 """
 
 import operator

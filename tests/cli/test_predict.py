@@ -34,7 +34,9 @@ def test_a_georeferenced_image_gives_a_geotiff_on_its_grid(trained, tmp_path):
 def test_a_bad_image_does_not_stop_the_rest(trained, tmp_path, capsys):
     save(tmp_path / "in/b.png", IMAGE)
     (tmp_path / "in/a.png").write_text("not a picture")
-    assert "a.png" in refusal(capsys, "predict", trained.model, tmp_path / "in", "--out", tmp_path / "o")
+    assert "a.png" in refusal(
+        capsys, "predict", trained.model, tmp_path / "in", "--out", tmp_path / "o"
+    )
     assert [path.name for path in (tmp_path / "o").iterdir()] == ["b.png"]
 
 

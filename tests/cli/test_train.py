@@ -112,7 +112,9 @@ def test_a_loss_that_is_not_finite_stops_and_keeps_the_last_checkpoint(
     command, tmp_path, monkeypatch, capsys
 ):
     factors = iter([1, 1, torch.nan])
-    monkeypatch.setattr(ClassDiceLoss, "of_batch", lambda _, logits, *r: logits.mean() * next(factors))
+    monkeypatch.setattr(
+        ClassDiceLoss, "of_batch", lambda _, logits, *r: logits.mean() * next(factors)
+    )
     message = refusal(capsys, *command, "--cfg-options", "default_hooks.checkpoint.interval=1")
     assert "iteration 3: decode.loss_dice is not finite" in message
     assert (tmp_path / "run/last_checkpoint").read_text().endswith("iter_2.pth")

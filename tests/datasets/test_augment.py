@@ -7,7 +7,13 @@ from ..helpers import scene
 
 any_picture = pytest.mark.parametrize(
     ("bands", "dtype", "scale"),
-    [(1, "uint8", 1), (3, "uint8", 1), (4, "uint16", 40), (3, "float32", 0.004), (13, "float32", 40)],
+    [
+        (1, "uint8", 1),
+        (3, "uint8", 1),
+        (4, "uint16", 40),
+        (3, "float32", 0.004),
+        (13, "float32", 40),
+    ],
 )
 
 
@@ -41,7 +47,9 @@ def test_jitter_does_not_spread_missing_pixels():
 def test_rotation_pads_every_band_and_keeps_the_mask_on_the_picture(bands, dtype, scale):
     image, water = scene(0, bands=bands)
     sample = {"img": (image * float(scale)).astype(dtype), "seg_fields": ["gt_seg_map"]}
-    turned = BandRotate(prob=1, degree=60, pad_val=9)(sample | {"gt_seg_map": water.astype("uint8")})
+    turned = BandRotate(prob=1, degree=60, pad_val=9)(
+        sample | {"gt_seg_map": water.astype("uint8")}
+    )
     corners = turned["gt_seg_map"] == 255
     assert corners.any() and (turned["img"][corners] == 9).all()
     assert ((turned["img"][..., 0] < 110 * scale) == turned["gt_seg_map"])[~corners].mean() > 0.99

@@ -92,7 +92,8 @@ def test_statistics_and_labels_leave_out_nodata(tmp_path):
     assert statistics.mean == pytest.approx(pixels[:, 10:].mean((0, 1, 2)))
     assert statistics.std == pytest.approx(pixels[:, 10:].std((0, 1, 2)))
     assert (found.band_count, found.class_pixels("train").sum()) == (6, 3 * 30 * 48)
-    assert (FolderDataset(str(tmp_path), pipeline=LOADING)[0]["gt_seg_map"][:10] == 255).all()
+    loading = [dict(type="LoadBands", band_count=6), dict(type="LoadLabels")]
+    assert (FolderDataset(str(tmp_path), pipeline=loading)[0]["gt_seg_map"][:10] == 255).all()
 
 
 def test_a_grey_photo_among_colour_ones(tmp_path):

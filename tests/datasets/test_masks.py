@@ -91,7 +91,9 @@ def test_white_is_no_ignore_among_colours(tmp_path):
         Legend("ab", [["#FF0000"], ["#0000FF"]]).decode(mask)
 
 
-@pytest.mark.parametrize("values", [[0], [1, 2], [0, 1, 2, 4], [0, 128, 255], [[0, 0, 0], [0, 0, 9]]])
+@pytest.mark.parametrize(
+    "values", [[0], [1, 2], [0, 1, 2, 4], [0, 128, 255], [[0, 0, 0], [0, 0, 9]]]
+)
 def test_ambiguous_masks_ask_for_a_dataset_yaml(tmp_path, values):
     mask = read_mask(save(tmp_path / "m.png", np.array([values], np.uint8)))
     with pytest.raises(InputError, match=r"dataset\.yaml"):

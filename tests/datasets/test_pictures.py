@@ -52,7 +52,8 @@ def test_exif_rotation_is_followed(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "fill", "nodata"), [("uint8", 0, 0), ("int16", -9999, -9999), ("float32", np.nan, None)]
+    ("dtype", "fill", "nodata"),
+    [("uint8", 0, 0), ("int16", -9999, -9999), ("float32", np.nan, None)],
 )
 def test_nodata_becomes_nan(tmp_path, dtype, fill, nodata):
     pixels = RGB.astype(dtype) + 1
@@ -77,7 +78,9 @@ def test_the_size_limit(tmp_path, monkeypatch, name):
         read_picture(save(tmp_path / name, RGB))
 
 
-@pytest.mark.parametrize("array", [np.zeros(4), np.zeros((0, 4, 3)), RGB.transpose(2, 0, 1), RGB > 9])
+@pytest.mark.parametrize(
+    "array", [np.zeros(4), np.zeros((0, 4, 3)), RGB.transpose(2, 0, 1), RGB > 9]
+)
 def test_an_array_that_is_no_picture(array):
     with pytest.raises(InputError, match="The array"):
         picture_from_array(array, "The array", band_count=3)

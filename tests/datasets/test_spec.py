@@ -21,7 +21,10 @@ bands: [3, 2, 1]
 def test_every_setting_as_editors_save_it(tmp_path, encoding, newline):
     (tmp_path / "dataset.yaml").write_text(FULL, encoding, newline=newline)
     spec = read_spec(tmp_path)
-    assert (spec.legend.names, spec.legend.claims) == (["no", "wäter"], {"#E2A929": 1, 7: 1, 155: 255})
+    assert (spec.legend.names, spec.legend.claims) == (
+        ["no", "wäter"],
+        {"#E2A929": 1, 7: 1, 155: 255},
+    )
     assert (spec.images, spec.masks, spec.mask_suffix) == ("my images", "2024", "_01")
     assert (spec.resize, spec.bands) == ((128, 256), (3, 2, 1))
 

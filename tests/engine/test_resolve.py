@@ -56,7 +56,9 @@ def test_without_resize_it_crops_and_tiles(tmp_path):
 
 
 def test_resize_is_height_then_width_and_spares_the_test_labels(tmp_path):
-    config = resolved("quick/hymambanet", make_folder(tmp_path, yaml=WATER_YAML + "resize: [32, 64]"))
+    config = resolved(
+        "quick/hymambanet", make_folder(tmp_path, yaml=WATER_YAML + "resize: [32, 64]")
+    )
     assert kinds(config.train_dataloader)[:3] == ["LoadBands", "LoadLabels", "Resize"]
     assert kinds(config.val_dataloader)[:3] == ["LoadBands", "Resize", "LoadLabels"]
     assert config.test_pipeline[1].scale == (64, 32) and config.model.test_cfg.mode == "whole"
@@ -68,9 +70,15 @@ def test_resize_is_height_then_width_and_spares_the_test_labels(tmp_path):
 def test_what_the_recipe_states_wins(tmp_path):
     root = make_rasters(tmp_path, "resize: [32, 32]\nbands: [4, 1, 2]")
     config = resolved(NIR_RECIPE, root)
-    assert config.test_pipeline[1].scale == (512, 512) and config.test_pipeline[0].bands == [4, 1, 2]
+    assert config.test_pipeline[1].scale == (512, 512) and config.test_pipeline[0].bands == [
+        4,
+        1,
+        2,
+    ]
     preprocessor = config.model.data_preprocessor
-    assert np.add(preprocessor.mean, preprocessor.std) == pytest.approx([6700, 8700, 8000], rel=0.03)
+    assert np.add(preprocessor.mean, preprocessor.std) == pytest.approx(
+        [6700, 8700, 8000], rel=0.03
+    )
     stated = {"model.data_preprocessor.mean": [1.0], "model.data_preprocessor.std": [2.0]}
     assert resolved(NIR_RECIPE, root, **stated).model.data_preprocessor.std == [2.0]
 

@@ -6,7 +6,13 @@ import pytest
 import torch
 
 from mmseg_mamba.engine import SegRunner
-from mmseg_mamba.engine.configs import dataset_of, load_config, loaders_of, shipped_configs, use_data
+from mmseg_mamba.engine.configs import (
+    dataset_of,
+    load_config,
+    loaders_of,
+    shipped_configs,
+    use_data,
+)
 
 from ..datasets.test_loveda import make_loveda
 from ..helpers import make_folder
@@ -27,7 +33,9 @@ def shrink(config):
 def test_takes_a_training_step(name, tmp_path):
     config = load_config(name)
     assert config.custom_imports.imports == ["mmseg_mamba"]
-    data = make_loveda(tmp_path / "data", count=6) if "loveda" in name else make_folder(tmp_path / "d")
+    data = (
+        make_loveda(tmp_path / "data", count=6) if "loveda" in name else make_folder(tmp_path / "d")
+    )
     use_data(config, [str(data)])
     shrink(config)
     config.work_dir = str(tmp_path / "run")

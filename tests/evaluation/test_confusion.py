@@ -35,7 +35,9 @@ def test_many_classes_do_not_wrap_in_uint8():
 
 def test_a_class_never_predicted_scores_zero_and_an_absent_one_nothing():
     found = scores(np.array([[9, 0, 0], [1, 0, 0], [0, 0, 0]]), "abc")
-    assert set(found["classes"]["b"].values()) == {0} and set(found["classes"]["c"].values()) == {None}
+    assert set(found["classes"]["b"].values()) == {0} and set(found["classes"]["c"].values()) == {
+        None
+    }
     assert found["mF1"] == pytest.approx(100 * 18 / 19 / 2)
 
 

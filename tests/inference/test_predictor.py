@@ -20,7 +20,9 @@ def test_every_way_in_gives_the_same_mask(either, tmp_path):
     assert np.array_equal(Predictor(str(either.model), "cpu")(image), mask)
 
     assert run("predict", either.model, path, "--out", tmp_path / "predict") == 0
-    assert run("test", either.resolved, either.model, "--work-dir", tmp_path, "--out", tmp_path) == 0
+    assert (
+        run("test", either.resolved, either.model, "--work-dir", tmp_path, "--out", tmp_path) == 0
+    )
     for written in tmp_path / "predict/val0.png", tmp_path / "val0.png":
         assert np.array_equal(Image.open(written), mask)
 
@@ -37,7 +39,11 @@ def test_the_mask_has_the_pictures_size(either, size):
 def test_views_read_only_arrays_and_rgba_are_fine_and_stay_untouched(trained):
     predictor, image = Predictor(trained.model), scene(0)[0]
     reversed_view = image[..., ::-1].copy()[..., ::-1]
-    for given in reversed_view, Image.fromarray(image), np.array(Image.fromarray(image).convert("RGBA")):
+    for given in (
+        reversed_view,
+        Image.fromarray(image),
+        np.array(Image.fromarray(image).convert("RGBA")),
+    ):
         assert np.array_equal(predictor(given), predictor(image))
     assert np.array_equal(image, scene(0)[0])
 

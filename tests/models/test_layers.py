@@ -85,7 +85,9 @@ def test_eq_11_to_13(x):
 @pytest.mark.parametrize("bins", [1, 3, 6])
 def test_pooling_is_torchs(size, bins):
     x = torch.randn(2, 3, *size)
-    assert_close(pool_to_bins(x.movedim(1, -1), bins).movedim(-1, 1), F.adaptive_avg_pool2d(x, bins))
+    assert_close(
+        pool_to_bins(x.movedim(1, -1), bins).movedim(-1, 1), F.adaptive_avg_pool2d(x, bins)
+    )
 
 
 def test_one_direction_is_mamba_ssms_module():
@@ -109,13 +111,17 @@ def test_one_direction_is_mamba_ssms_module():
     step = F.linear(step, mixer.dt_proj.weight, mixer.dt_proj.bias)
     y, _ = reference_scan(*(t[None] for t in (x, step, -mixer.A_log.exp(), B, C, mixer.D)))
     expected = mixer.out_proj(y[0] * F.silu(z))
-    assert_close(mixer(tokens).flatten(1, 2), expected, rtol=1e-4, atol=1e-4 * expected.max().item())
+    assert_close(
+        mixer(tokens).flatten(1, 2), expected, rtol=1e-4, atol=1e-4 * expected.max().item()
+    )
 
 
 def test_four_ways_let_every_token_see_every_other():
     tokens = torch.randn(1, 4, 5, 8, requires_grad=True)
     for orders, seen in (["rows"], 1), (layers.mamba.FOUR_WAY, 20):
-        (gradient,) = torch.autograd.grad(layers.MambaMixer(8, orders)(tokens)[0, 0, 0].sum(), tokens)
+        (gradient,) = torch.autograd.grad(
+            layers.MambaMixer(8, orders)(tokens)[0, 0, 0].sum(), tokens
+        )
         assert gradient.any(-1).sum() == seen
 
 

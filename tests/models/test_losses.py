@@ -45,7 +45,9 @@ def test_ignored_pixels_change_nothing(name, channels):
     ignored = (labels == 255)[:, None].expand_as(logits)
     (gradient,) = torch.autograd.grad(loss(logits, labels), logits)
     assert not gradient[ignored].any() and gradient[~ignored].any()
-    assert_close(loss(logits + 9 * ignored * torch.randn_like(logits), labels), loss(logits, labels))
+    assert_close(
+        loss(logits + 9 * ignored * torch.randn_like(logits), labels), loss(logits, labels)
+    )
 
 
 @every_loss
@@ -111,7 +113,9 @@ def test_missing_a_rare_class_costs_half_of_dice():
     assert losses.ClassDiceLoss()(all_background, labels).item() == pytest.approx(1 - 99 / 199)
 
 
-@pytest.mark.parametrize(("min_kept", "expected"), [(1, [0, 1]), (3, [0, 1, 2]), (99, [0, 1, 2, 3])])
+@pytest.mark.parametrize(
+    ("min_kept", "expected"), [(1, [0, 1]), (3, [0, 1, 2]), (99, [0, 1, 2, 3])]
+)
 def test_mining_keeps_the_unsure_and_tops_up(min_kept, expected):
     chances = torch.tensor([0.1, 0.6, 0.8, 0.9, 0.01])
     logits, labels = chances.logit().view(1, 1, 1, 5), torch.tensor([[[1, 1, 1, 1, 255]]])

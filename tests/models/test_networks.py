@@ -69,7 +69,9 @@ def test_trains_in_bfloat16(name):
 @pytest.mark.skipif(not library.TRACEABLE, reason="needs torch 2.4")
 def test_compiles_as_one_graph(name):
     model, image = build(name).eval(), torch.randn(1, 3, 64, 96)
-    assert_close(torch.compile(model._forward, fullgraph=True, backend="eager")(image), model(image))
+    assert_close(
+        torch.compile(model._forward, fullgraph=True, backend="eager")(image), model(image)
+    )
 
 
 @every_network
@@ -98,7 +100,8 @@ def test_hymambanet_has_the_papers_size():
 
 
 def test_hymambanets_ablations_add_one_module_each():
-    added = "EnhancedVGGBlock MultiScaleEnhancer SkipEnhancer FrequencyEnhancer MambaFusion".split()
+    enhancers = ["MultiScaleEnhancer", "SkipEnhancer", "FrequencyEnhancer"]
+    added = ["EnhancedVGGBlock", *enhancers, "MambaFusion"]
     for level in range(6):
         present = {type(part).__name__ for part in build(PAPER.format(f"-a{level}")).modules()}
         assert present & set(added) == set(added[:level])
@@ -125,7 +128,9 @@ def test_our_parts_combine_with_mmsegs():
 
 @pytest.mark.parametrize("size", [(1, 1), (20, 20), (33, 65), (100, 31)])
 def test_tiles_of_a_per_pixel_model_equal_the_whole(size):
-    model = build("quick/hymambanet", 3, test_cfg=dict(mode="slide", crop_size=(32, 32), stride=(24, 24)))
+    model = build(
+        "quick/hymambanet", 3, test_cfg=dict(mode="slide", crop_size=(32, 32), stride=(24, 24))
+    )
     model.encode_decode = lambda tiles, metas: tiles * 2
     image = torch.randn(2, 3, *size)
     assert_close(view_logits(model, image), image * 2)

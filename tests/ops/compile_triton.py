@@ -1,6 +1,6 @@
 """Compiles every kernel launch of a forward and backward pass for a GPU that need not exist.
 
-Run as `python -m tests.ops.compile_triton 90`, without TRITON_INTERPRET. Prints a JSON line a kernel.
+Run as `python -m tests.ops.compile_triton 90`, without TRITON_INTERPRET. Prints JSON lines.
 """
 
 import json

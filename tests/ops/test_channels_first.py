@@ -6,7 +6,6 @@ import torch
 import torch.nn.functional as F
 
 from mmseg_mamba.ops import library, selective_scan_fn
-from mmseg_mamba.ops.scan.layout import swap_layout
 
 from .reference import assert_all_close, in_float64, outputs_and_gradients
 
@@ -22,16 +21,16 @@ def channels_first_loop(u, delta, A, B, C, D, z, delta_bias):
     return (torch.stack(y, -1) + D[:, None] * u) * F.silu(z), h
 
 
-def make_inputs(B_groups=(), C_groups=()):
+def make_inputs(B_groups=(), C_groups=(), batch=2, state=4):
     torch.manual_seed(0)
     return dict(
-        u=torch.randn(2, 18, 67),
-        delta=torch.randn(2, 18, 67),
-        A=-torch.rand(18, 4),
-        B=torch.randn(2, *B_groups, 4, 67),
-        C=torch.randn(2, *C_groups, 4, 67),
+        u=torch.randn(batch, 18, 67),
+        delta=torch.randn(batch, 18, 67),
+        A=-torch.rand(18, state),
+        B=torch.randn(batch, *B_groups, state, 67),
+        C=torch.randn(batch, *C_groups, state, 67),
         D=torch.randn(18),
-        z=torch.randn(2, 18, 67),
+        z=torch.randn(batch, 18, 67),
         delta_bias=torch.randn(18),
     )
 
@@ -41,7 +40,7 @@ scan = partial(selective_scan_fn, delta_softplus=True, return_last_state=True)
 
 @pytest.mark.parametrize("groups", [((), ()), ((3,), (3,)), ((2,), (3,)), ((), (6,))])
 @pytest.mark.parametrize("channels_last", [False, True])
-def test_matches_a_float64_loop(groups, channels_last):
+def test_matches_a_float64_loop(groups, channels_last, nan_filled_buffers):
     inputs = make_inputs(*groups)
     if channels_last:
         inputs |= {name: inputs[name].mT.contiguous().mT for name in ("u", "delta", "B", "C")}
@@ -69,7 +68,9 @@ def test_constant_B_is_refused():
         selective_scan_fn(**make_inputs() | {"B": torch.ones(18, 4)})
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 1, 1), (2, 3, 17, 130), (3, 1, 200, 16), (1, 0, 4, 4)])
-def test_swap_layout_is_a_permute(shape, nan_filled_buffers):
-    tensor = torch.randn(shape)
-    assert torch.equal(swap_layout(tensor), tensor.permute(1, 0, 3, 2))
+def test_every_back_end_serves_it(backend, monkeypatch):
+    monkeypatch.setenv("MMSEG_MAMBA_SCAN", backend.name)
+    inputs = make_inputs((2,), (2,), batch=1, state=1)
+    got = outputs_and_gradients(scan, {name: t.to(backend.device) for name, t in inputs.items()})
+    assert got["y"].is_contiguous()
+    assert_all_close(got, outputs_and_gradients(channels_first_loop, in_float64(inputs)))

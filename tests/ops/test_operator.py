@@ -14,9 +14,17 @@ traceable = pytest.mark.skipif(not library.TRACEABLE, reason="needs torch 2.4")
 
 
 @traceable
-def test_opcheck():
+@pytest.mark.parametrize("channels_first", [False, True])
+def test_opcheck(channels_first):
     tensors = [tensor.requires_grad_() for tensor in random_inputs(2, 2, 70, 5, 3).values()]
-    arguments = (*tensors, random_order(2, 70), True, "auto", True)
+    arguments = (
+        *tensors,
+        None if channels_first else random_order(2, 70),
+        channels_first,
+        True,
+        "auto",
+        True,
+    )
     assert set(torch.library.opcheck(operator.SCAN_OPERATOR, arguments).values()) == {"SUCCESS"}
 
 

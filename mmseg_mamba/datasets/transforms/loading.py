@@ -34,7 +34,7 @@ class LoadBands(BaseTransform):
         band_count: How many the network takes; a grey photo is repeated to three.
     """
 
-    def __init__(self, bands: Sequence[int] | None = None, band_count: int | None = None) -> None:
+    def __init__(self, bands: Sequence[int] | None = None, band_count: int = 3) -> None:
         self.bands, self.band_count = bands, band_count
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:

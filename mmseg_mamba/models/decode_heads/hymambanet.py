@@ -1,6 +1,7 @@
 """HyMambaNet's decoder."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -39,9 +40,7 @@ class HyMambaHead(PixelHead):
             **head_settings,
         )
         widths = list(reversed(in_channels))
-        self.narrow = nn.ModuleList(
-            nn.Conv2d(coarse, fine, 1) for coarse, fine in zip(widths, widths[1:], strict=False)
-        )
+        self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for coarse, fine in pairwise(widths))
         self.blocks = nn.ModuleList(
             build_part(block, in_channels=2 * width, out_channels=width, norm_cfg=norm_cfg)
             for width in widths[1:]

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
+from mmseg.models.decode_heads.decode_head import BaseDecodeHead
 from mmseg.registry import MODELS, TASK_UTILS
 from mmseg.structures import BasePixelSampler
-from torch import Tensor, nn
+from torch import Tensor
 
 from ...errors import InputError
 from .base import PixelLoss, weighted_mean
@@ -86,7 +87,9 @@ class HardPixelSampler(BasePixelSampler):
     """Has all of a head's losses count only the pixels whose true class is less likely than
     `thresh`, topped up with the next hardest to `min_kept` for each image of the batch."""
 
-    def __init__(self, context: nn.Module, thresh: float = 0.7, min_kept: int = 100_000) -> None:
+    def __init__(
+        self, context: BaseDecodeHead, thresh: float = 0.7, min_kept: int = 100_000
+    ) -> None:
         super().__init__()
         self.ignore_index = context.ignore_index
         self.thresh, self.min_kept = thresh, min_kept

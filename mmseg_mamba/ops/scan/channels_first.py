@@ -5,8 +5,7 @@ import math
 import torch.nn.functional as F
 from torch import Tensor
 
-from .layout import swap_layout
-from .operator import selective_scan
+from .operator import run_scan
 
 
 def selective_scan_fn(
@@ -45,17 +44,20 @@ def selective_scan_fn(
         B, C = (weights.repeat_interleave(groups // weights.shape[1], 1) for weights in (B, C))
 
     # Each group is a direction that runs first to last.
-    y, last_state = selective_scan(
-        swap_layout(u.unflatten(1, (groups, -1))),
-        swap_layout(delta.unflatten(1, (groups, -1))),
+    y, last_state = run_scan(
+        u.unflatten(1, (groups, -1)).permute(1, 0, 3, 2),
+        delta.unflatten(1, (groups, -1)).permute(1, 0, 3, 2),
         A.unflatten(0, (groups, -1)),
-        swap_layout(B),
-        swap_layout(C),
+        B.permute(1, 0, 3, 2),
+        C.permute(1, 0, 3, 2),
         None if D is None else D.unflatten(0, (groups, -1)),
         None if delta_bias is None else delta_bias.unflatten(0, (groups, -1)),
-        delta_softplus=delta_softplus,
+        order=None,
+        channels_first=True,
+        softplus=delta_softplus,
+        backend="auto",
     )
-    out = swap_layout(y).flatten(1, 2)
+    out = y.permute(1, 0, 3, 2).flatten(1, 2)
     if z is not None:
         out = (out * F.silu(z)).to(u.dtype)
     return (out, last_state.transpose(0, 1).flatten(1, 2)) if return_last_state else out

@@ -10,7 +10,7 @@ CHUNK = 64
 
 
 class ScanInputs(NamedTuple):
-    """Contiguous tensors on one device. `A`, `D` and `bias` are float32."""
+    """Tensors on one device. The tokens have any strides; `A`, `D` and `bias` are float32."""
 
     x: Tensor  # (directions or 1, batch, length, channels)
     delta: Tensor  # (directions, batch, length, channels)
@@ -20,10 +20,22 @@ class ScanInputs(NamedTuple):
     D: Tensor  # (directions, channels)
     bias: Tensor  # (directions, channels)
     order: Tensor | None  # (directions, length), int64; None is first to last
+    # Tokens are best kept as mamba-ssm keeps them, (batch, directions, n, length). Needs no order.
+    channels_first: bool = False
+
+    def memory_view(self, tokens: Tensor) -> Tensor:
+        """`tokens` with their axes in the order of memory; or, from that, back again."""
+        return tokens.permute(1, 0, 3, 2) if self.channels_first else tokens
+
+    def laid_out(self, tokens: Tensor) -> Tensor:
+        return self.memory_view(self.memory_view(tokens).contiguous())
+
+    def new_tokens(self, like: Tensor, dtype: torch.dtype) -> Tensor:
+        return self.memory_view(like.new_empty(self.memory_view(like).shape, dtype=dtype))
 
     def visiting_order(self) -> Tensor:
         if self.order is not None:
-            return self.order
+            return self.order.contiguous()
         directions, _, length, _ = self.delta.shape
         return torch.arange(length, device=self.x.device).repeat(directions, 1)
 
@@ -35,7 +47,7 @@ class ScanInputs(NamedTuple):
 
 
 class Backend(Protocol):
-    """A module that scans. The operator casts its results to the inputs' types."""
+    """A module that scans. The operator gives its results the inputs' types and layout."""
 
     def forward(
         self, inputs: ScanInputs, softplus: bool, every_chunk: bool

@@ -39,7 +39,8 @@ def _arguments(inputs: ScanInputs) -> tuple[Tensor | None, ...]:
         _to_groups(inputs, tokens) for tokens in (inputs.x, inputs.delta, inputs.B, inputs.C)
     )
     u, delta, A = x.flatten(1, 2), delta.flatten(1, 2), inputs.A.flatten(0, 1)
-    return u, delta, A, B, C, inputs.D.flatten(), None, inputs.bias.flatten()
+    D, bias = inputs.D.flatten().contiguous(), inputs.bias.flatten().contiguous()
+    return u, delta, A, B, C, D, None, bias
 
 
 def _shared_boundaries(inputs: ScanInputs) -> list[int]:

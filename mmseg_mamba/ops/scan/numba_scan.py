@@ -12,6 +12,7 @@ import torch
 from numba import njit, prange
 from torch import Tensor
 
+from ..numba_bridge import as_arrays, torch_threads
 from ..simd import (
     LANES,
     LOG2_E,
@@ -28,10 +29,11 @@ from ..simd import (
     store,
     total,
 )
-from ..threads import torch_threads
+from ..tiles import read_scalars, read_tile, write_tile
 from .contract import CHUNK, ScanInputs
 
 Arrays = tuple[np.ndarray, ...]
+Settings = tuple[int, bool, bool]  # channel parts, softplus, transposed
 
 
 @njit(forceinline=True)
@@ -48,36 +50,35 @@ def _step_and_slope(raw: Vector, softplus: bool) -> tuple[Vector, Vector]:
     return softplus_and_slope(raw) if softplus else (raw, splat(1.0))
 
 
-@njit
-def _gather(per_token: np.ndarray, tokens: np.ndarray, by_state: np.ndarray) -> None:
-    for t in range(len(tokens)):
-        for n in range(by_state.shape[0]):
-            by_state[n, t] = per_token[tokens[t], n]
+@njit(forceinline=True)
+def _sequence(tokens: np.ndarray, transposed: bool, k: int, b: int) -> np.ndarray:
+    """Direction `k` of sample `b`; one direction may stand for all."""
+    return tokens[b, k % tokens.shape[1]] if transposed else tokens[k % len(tokens), b]
 
 
 @njit(error_model="numpy")
-def _forward_job(job: int, parts: int, inputs: Arrays, softplus: bool, outputs: Arrays) -> None:
+def _forward_job(job: int, settings: Settings, inputs: Arrays, outputs: Arrays) -> None:
+    parts, softplus, transposed = settings
     x, delta, A, B, C, D, bias, order = inputs
     y, states = outputs
-    _, batch, length, channels = delta.shape
-    size = A.shape[1]
+    _, batch, _, size, channels = states.shape
     k, b, first, stop = _job_extent(job, parts, batch, channels)
-    x, delta, y, states = x[k % len(x), b], delta[k, b], y[k, b], states[k, b]
+    x, delta = _sequence(x, transposed, k, b), _sequence(delta, transposed, k, b)
+    B, C = _sequence(B, transposed, k, b), _sequence(C, transposed, k, b)
+    y, states, spare = _sequence(y, transposed, k, b), states[k, b], new_tile(LANES)
     steps, drives, outs = new_tile(CHUNK), new_tile(CHUNK), new_tile(CHUNK)
     chunk_B, chunk_C = np.empty((size, CHUNK), np.float32), np.empty((size, CHUNK), np.float32)
 
-    for chunk in range((length + CHUNK - 1) // CHUNK):
+    for chunk in range((order.shape[1] + CHUNK - 1) // CHUNK):
         tokens = order[k, chunk * CHUNK : (chunk + 1) * CHUNK]
-        _gather(B[k, b], tokens, chunk_B)
-        _gather(C[k, b], tokens, chunk_C)
+        read_scalars(B, transposed, tokens, chunk_B)
+        read_scalars(C, transposed, tokens, chunk_C)
         before, after = min(chunk, len(states)) - 1, min(chunk, len(states) - 1)
         for c in range(first, stop, LANES):
             width = min(LANES, stop - c)
             skip, offset = load(D, (k, c), width), load(bias, (k, c), width)
-            # Loads alone in their loop, so that many cache misses are in flight at once.
-            for t in range(len(tokens)):
-                put(outs, t, load(x, (tokens[t], c), width))
-                put(steps, t, load(delta, (tokens[t], c), width))
+            read_tile(x, transposed, tokens, c, width, outs, spare)
+            read_tile(delta, transposed, tokens, c, width, steps, spare)
             for t in range(len(tokens)):
                 step, _ = _step_and_slope(get(steps, t) + offset, softplus)
                 put(steps, t, step)
@@ -90,22 +91,24 @@ def _forward_job(job: int, parts: int, inputs: Arrays, softplus: bool, outputs: 
                     h = fma(exp2(get(steps, t) * rate), h, get(drives, t) * chunk_B[n, t])
                     add_product(outs, t, h, chunk_C[n, t])
                 store(states, (after, n, c), width, h)
-            for t in range(len(tokens)):
-                store(y, (tokens[t], c), width, get(outs, t))
+            write_tile(y, transposed, tokens, c, width, outs, spare)
 
 
 @njit(error_model="numpy")
 def _backward_job(
-    job: int, parts: int, inputs: Arrays, softplus: bool, saved: Arrays, grads: Arrays
+    job: int, settings: Settings, inputs: Arrays, saved: Arrays, grads: Arrays
 ) -> None:
+    parts, softplus, transposed = settings
     x, delta, A, B, C, D, bias, order = inputs
     states, dy = saved
     dx, ddelta, dA, dB, dC, dD, dbias = grads
-    _, batch, _, channels = delta.shape
-    size = A.shape[1]
+    _, batch, _, size, channels = states.shape
     k, b, first, stop = _job_extent(job, parts, batch, channels)
-    x, dy, delta, states = x[k % len(x), b], dy[k % len(dy), b], delta[k, b], states[k, b]
-    dx, ddelta, dA, dD, dbias = dx[k, b], ddelta[k, b], dA[k, b], dD[k, b], dbias[k, b]
+    x, delta = _sequence(x, transposed, k, b), _sequence(delta, transposed, k, b)
+    B, C = _sequence(B, transposed, k, b), _sequence(C, transposed, k, b)
+    dx, ddelta = _sequence(dx, transposed, k, b), _sequence(ddelta, transposed, k, b)
+    dy, states, spare = _sequence(dy, transposed, k, b), states[k, b], new_tile(LANES)
+    dA, dD, dbias = dA[k, b], dD[k, b], dbias[k, b]
     dB, dC = dB[job % parts, k, b], dC[job % parts, k, b]
     xs, dys, steps, slopes = new_tile(CHUNK), new_tile(CHUNK), new_tile(CHUNK), new_tile(CHUNK)
     drives, decays, carried = new_tile(CHUNK), new_tile(CHUNK), new_tile(CHUNK)
@@ -119,15 +122,14 @@ def _backward_job(
     for chunk in range(len(states) - 1, -1, -1):
         tokens = order[k, chunk * CHUNK : (chunk + 1) * CHUNK]
         count = len(tokens)
-        _gather(B[k, b], tokens, chunk_B)
-        _gather(C[k, b], tokens, chunk_C)
+        read_scalars(B, transposed, tokens, chunk_B)
+        read_scalars(C, transposed, tokens, chunk_C)
         for c in range(first, stop, LANES):
             width = min(LANES, stop - c)
             skip, offset = load(D, (k, c), width), load(bias, (k, c), width)
-            for t in range(count):
-                put(xs, t, load(x, (tokens[t], c), width))
-                put(dys, t, load(dy, (tokens[t], c), width))
-                put(steps, t, load(delta, (tokens[t], c), width))
+            read_tile(x, transposed, tokens, c, width, xs, spare)
+            read_tile(dy, transposed, tokens, c, width, dys, spare)
+            read_tile(delta, transposed, tokens, c, width, steps, spare)
             for t in range(count):
                 step, slope = _step_and_slope(get(steps, t) + offset, softplus)
                 put(steps, t, step)
@@ -148,7 +150,8 @@ def _backward_job(
                     add_product(lanes_dC, n * CHUNK + t, h, get(dys, t))
                 dh, decay, drate = load(from_later, (n, c), width), splat(1.0), zero
                 for back in range(count):
-                    t = np.uint64(count - 1 - back)  # unsigned: spares the negative-index check
+                    # Unsigned, which spares the check for a negative index.
+                    t = np.uint64(count - 1 - back)  # type: ignore[assignment]
                     dh = fma(dh, decay, get(dys, t) * chunk_C[n, t])
                     decay = get(decays, t)
                     dexponent = dh * get(carried, t)
@@ -163,9 +166,11 @@ def _backward_job(
             for t in range(count):
                 draw = fma(get(ddrives, t), get(xs, t), get(dsteps, t)) * get(slopes, t)
                 dvalue = fma(get(ddrives, t), get(steps, t), get(dys, t) * skip)
-                store(ddelta, (tokens[t], c), width, draw)
-                store(dx, (tokens[t], c), width, dvalue)
+                put(dsteps, t, draw)
+                put(ddrives, t, dvalue)
                 dskip, doffset = fma(get(dys, t), get(xs, t), dskip), doffset + draw
+            write_tile(ddelta, transposed, tokens, c, width, dsteps, spare)
+            write_tile(dx, transposed, tokens, c, width, ddrives, spare)
             store(dD, (c,), width, load(dD, (c,), width) + dskip)
             store(dbias, (c,), width, load(dbias, (c,), width) + doffset)
 
@@ -178,27 +183,25 @@ def _backward_job(
 
 
 @njit(parallel=True, nogil=True, cache=True)
-def _forward(jobs: int, parts: int, inputs: Arrays, softplus: bool, outputs: Arrays) -> None:
+def _forward(jobs: int, settings: Settings, inputs: Arrays, outputs: Arrays) -> None:
     for job in prange(jobs):
-        _forward_job(np.int64(job), parts, inputs, softplus, outputs)
+        _forward_job(np.int64(job), settings, inputs, outputs)
 
 
 @njit(parallel=True, nogil=True, cache=True)
-def _backward(
-    jobs: int, parts: int, inputs: Arrays, softplus: bool, saved: Arrays, grads: Arrays
-) -> None:
+def _backward(jobs: int, settings: Settings, inputs: Arrays, saved: Arrays, grads: Arrays) -> None:
     for job in prange(jobs):
-        _backward_job(np.int64(job), parts, inputs, softplus, saved, grads)
+        _backward_job(np.int64(job), settings, inputs, saved, grads)
 
 
-def _arrays(*tensors: Tensor) -> Arrays:
-    return tuple(tensor.detach().numpy() for tensor in tensors)
+def _arrays(inputs: ScanInputs, *tokens: Tensor) -> Arrays:
+    return as_arrays(*map(inputs.memory_view, tokens))
 
 
 def _kernel_inputs(inputs: ScanInputs) -> Arrays:
-    x, delta, A, B, C, D, bias, _ = inputs
-    floats = (tensor.float() for tensor in (x, delta, A.mT.contiguous(), B, C, D, bias))
-    return _arrays(*floats, inputs.visiting_order())
+    x, delta, B, C = _arrays(inputs, inputs.x, inputs.delta, inputs.B, inputs.C)
+    A, D, bias = as_arrays(inputs.A.mT, inputs.D, inputs.bias)
+    return x, delta, A, B, C, D, bias, inputs.visiting_order().numpy()
 
 
 def _channel_parts(sequences: int, channels: int, threads: int) -> int:
@@ -210,25 +213,30 @@ def _channel_parts(sequences: int, channels: int, threads: int) -> int:
 
 def forward(inputs: ScanInputs, softplus: bool, every_chunk: bool) -> tuple[Tensor, Tensor]:
     directions, batch, _, channels = inputs.delta.shape
-    y, states = inputs.A.new_empty(inputs.delta.shape), inputs.new_states(every_chunk)
+    y, states = inputs.new_tokens(inputs.delta, torch.float32), inputs.new_states(every_chunk)
+    outputs = (*_arrays(inputs, y), states.numpy())
     with torch_threads() as threads:
         parts = _channel_parts(directions * batch, channels, threads)
-        jobs = directions * batch * parts
-        _forward(jobs, parts, _kernel_inputs(inputs), softplus, _arrays(y, states))
+        if inputs.channels_first:  # each channel is a stream, and the prefetcher follows only a few
+            parts = math.ceil(channels / LANES)
+        settings = (parts, softplus, inputs.channels_first)
+        _forward(directions * batch * parts, settings, _kernel_inputs(inputs), outputs)
     return y, states
 
 
 def backward(
     inputs: ScanInputs, softplus: bool, states: Tensor, grad_y: Tensor
 ) -> tuple[Tensor, ...]:
-    directions, batch, _, channels = inputs.delta.shape
-    dx, ddelta = (states.new_empty(inputs.delta.shape) for _ in range(2))
+    directions, batch, _, size, channels = states.shape
+    dx, ddelta = (inputs.new_tokens(inputs.delta, torch.float32) for _ in range(2))
     # Jobs write their own partial sums, so the result does not depend on their timing.
-    dA = torch.zeros_like(states[:, :, 0], memory_format=torch.contiguous_format)
+    dA = states.new_zeros((directions, batch, size, channels))
     dD, dbias = (states.new_zeros((directions, batch, channels)) for _ in range(2))
+    saved = (*as_arrays(states), *_arrays(inputs, grad_y))
     with torch_threads() as threads:
         parts = _channel_parts(directions * batch, channels, threads)
         dB, dC = (states.new_empty((parts, *inputs.B.shape)) for _ in range(2))
-        saved, grads = _arrays(states, grad_y.float()), _arrays(dx, ddelta, dA, dB, dC, dD, dbias)
-        _backward(directions * batch * parts, parts, _kernel_inputs(inputs), softplus, saved, grads)
+        grads = _arrays(inputs, dx, ddelta) + as_arrays(dA, dB, dC, dD, dbias)
+        settings = (parts, softplus, inputs.channels_first)
+        _backward(directions * batch * parts, settings, _kernel_inputs(inputs), saved, grads)
     return dx, ddelta, dA.sum(1).mT, dB.sum(0), dC.sum(0), dD.sum(1), dbias.sum(1)

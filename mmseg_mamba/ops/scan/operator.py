@@ -11,9 +11,9 @@ from .contract import CHUNK, ScanInputs
 
 _INPUTS = (
     "Tensor x, Tensor delta, Tensor A, Tensor B, Tensor C, Tensor D, Tensor bias, Tensor? order, "
-    "bool softplus, str backend"
+    "bool channels_first, bool softplus, str backend"
 )
-_TENSORS = len(ScanInputs._fields)
+_FIELDS, _DIFFERENTIABLE = len(ScanInputs._fields), ScanInputs._fields.index("order")
 
 
 def selective_scan(
@@ -51,6 +51,15 @@ def selective_scan(
         `y`, shaped like `delta` and typed like `x`, and the float32 state after the last token,
         `(directions, batch, channels, state)`, which carries no gradient.
     """
+    return run_scan(x, delta, A, B, C, D, delta_bias, order, False, delta_softplus, backend)
+
+
+def run_scan(
+    x: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor | None,
+    delta_bias: Tensor | None, order: Tensor | None, channels_first: bool, softplus: bool,
+    backend: str,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    """`selective_scan`, with a choice of how the tokens lie in memory; see `ScanInputs`."""
     if delta.ndim != 4 or A.ndim != 3 or A.is_complex():
         raise ValueError(
             "delta must be (directions, batch, length, channels) and A real (directions, channels, "
@@ -59,13 +68,13 @@ def selective_scan(
     D, bias = (torch.zeros_like(A[..., 0]) if given is None else given for given in (D, delta_bias))
     tensors = (x, delta, A.float(), B, C, D.float(), bias.float())
     needs_gradient = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
-    y, states = _scan(*tensors, order, delta_softplus, backend, needs_gradient)
+    y, states = _scan(*tensors, order, channels_first, softplus, backend, needs_gradient)
     return y, states.detach()[:, :, -1].transpose(-1, -2)
 
 
-def _checked(*tensors: Any) -> ScanInputs:
+def _checked(*fields: Any) -> ScanInputs:
     """The kernels trust shapes and indices, so nothing reaches them unchecked."""
-    inputs = ScanInputs(*(None if tensor is None else tensor.contiguous() for tensor in tensors))  # type: ignore[arg-type]
+    inputs = ScanInputs(*fields)
     directions, batch, length, channels = inputs.delta.shape
     state = inputs.A.shape[-1]
     shapes = {
@@ -86,6 +95,8 @@ def _checked(*tensors: Any) -> ScanInputs:
             )
     if 0 in (directions, length, channels, state):
         raise ValueError("A scan needs at least one direction, token, channel and state.")
+    if inputs.channels_first and inputs.order is not None:
+        raise ValueError("Channels-first tokens are scanned first to last only.")
     return inputs
 
 
@@ -103,25 +114,25 @@ def _check_permutations(order: Tensor) -> None:
 
 
 def _forward(*arguments: Any) -> tuple[Tensor, Tensor]:
-    inputs = _checked(*arguments[:_TENSORS])
-    softplus, backend, every_chunk = arguments[_TENSORS:]
+    inputs = _checked(*arguments[:_FIELDS])
+    softplus, backend, every_chunk = arguments[_FIELDS:]
     if inputs.delta.numel() == 0:
         return _forward_shapes(*arguments)
     if inputs.order is not None:
         _check_permutations(inputs.order)
     scan = load_backend(choose_backend(inputs.x.device, backend))
     y, states = scan.forward(inputs, softplus, every_chunk)
-    return y.to(inputs.x.dtype).contiguous(), states
+    return inputs.laid_out(y.to(inputs.x.dtype)), states
 
 
 def _forward_shapes(*arguments: Any) -> tuple[Tensor, Tensor]:
-    inputs = ScanInputs(*arguments[:_TENSORS])
-    return inputs.x.new_empty(inputs.delta.shape), inputs.new_states(every_chunk=arguments[-1])
+    inputs = ScanInputs(*arguments[:_FIELDS])
+    return inputs.new_tokens(inputs.delta, inputs.x.dtype), inputs.new_states(arguments[-1])
 
 
 def _backward(*arguments: Any) -> list[Tensor]:
-    inputs = _checked(*arguments[:_TENSORS])
-    softplus, backend, states, grad_y = arguments[_TENSORS:]
+    inputs = _checked(*arguments[:_FIELDS])
+    softplus, backend, states, grad_y = arguments[_FIELDS:]
     if inputs.delta.numel() == 0:
         return [gradient.zero_() for gradient in _backward_shapes(*arguments)]
     if states.shape[2] * CHUNK < inputs.delta.shape[2]:
@@ -129,13 +140,18 @@ def _backward(*arguments: Any) -> list[Tensor]:
     if grad_y.stride(0) == 0:  # the directions were summed: don't copy their gradient for each
         grad_y = grad_y[:1]
     scan = load_backend(choose_backend(inputs.x.device, backend))
-    dx, *others = scan.backward(inputs, softplus, states.contiguous(), grad_y.contiguous())
+    dx, *others = scan.backward(inputs, softplus, states.contiguous(), grad_y)
     gradients = zip((dx.sum_to_size(inputs.x.shape), *others), arguments, strict=False)
-    return [gradient.to(tensor.dtype).contiguous() for gradient, tensor in gradients]
+    cast = [gradient.to(tensor.dtype) for gradient, tensor in gradients]
+    return [inputs.laid_out(each) if each.ndim == 4 else each.contiguous() for each in cast]
 
 
 def _backward_shapes(*arguments: Any) -> list[Tensor]:
-    return [tensor.new_empty(tensor.shape) for tensor in arguments[: _TENSORS - 1]]
+    inputs = ScanInputs(*arguments[:_FIELDS])
+    return [
+        inputs.new_tokens(each, each.dtype) if each.ndim == 4 else each.new_empty(each.shape)
+        for each in arguments[:_DIFFERENTIABLE]
+    ]
 
 
 SCAN_OPERATOR = define_operator(
@@ -155,16 +171,16 @@ class _ScanGradient(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-        ctx.softplus, ctx.backend, _ = inputs[_TENSORS:]
-        ctx.save_for_backward(*inputs[:_TENSORS], output[1])
+        *tensors, ctx.channels_first, ctx.softplus, ctx.backend, _ = inputs
+        ctx.save_for_backward(*tensors, output[1])
         ctx.mark_non_differentiable(output[1])
         ctx.set_materialize_grads(False)
 
     @staticmethod
     def backward(ctx: Any, grad_y: Tensor, _: Tensor | None) -> tuple[Tensor | None, ...]:
         *inputs, states = ctx.saved_tensors
-        gradients = _scan_backward(*inputs, ctx.softplus, ctx.backend, states, grad_y)
-        return *gradients, None, None, None, None
+        settings = ctx.channels_first, ctx.softplus, ctx.backend
+        return *_scan_backward(*inputs, *settings, states, grad_y), None, None, None, None, None
 
 
 _scan = differentiable(SCAN_OPERATOR, _ScanGradient)

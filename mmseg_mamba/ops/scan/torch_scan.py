@@ -4,6 +4,7 @@ It works through the sequence in slabs of bounded size. All chunks of a slab adv
 the number of torch calls is far below the length.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -49,7 +50,7 @@ def _slab_bounds(inputs: ScanInputs) -> list[tuple[int, int]]:
     stride = max(1, _SLAB_ELEMENTS // (batch * inputs.A.numel() * CHUNK)) * CHUNK
     whole = length // CHUNK * CHUNK
     edges = sorted({*range(0, whole, stride), whole, length})
-    return list(zip(edges, edges[1:], strict=False))
+    return list(pairwise(edges))
 
 
 def _run_slab(inputs: ScanInputs, softplus: bool, order: Tensor, start: Tensor) -> _Slab:

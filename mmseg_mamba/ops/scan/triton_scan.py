@@ -242,8 +242,9 @@ def _launch(kernel: Any, inputs: ScanInputs, *tensors: Tensor, **constants: int)
 
 
 def _kernel_inputs(inputs: ScanInputs) -> tuple[Tensor, ...]:
-    x, delta, A, B, C, D, bias, _ = inputs
-    return x, delta, A.mT.contiguous(), B, C, D, bias, inputs.visiting_order()
+    x, delta, A, B, C, D, bias, *_ = inputs
+    tensors = (x, delta, A.mT, B, C, D, bias, inputs.visiting_order())
+    return tuple(tensor.contiguous() for tensor in tensors)
 
 
 def _boundaries(
@@ -276,11 +277,11 @@ def forward(inputs: ScanInputs, softplus: bool, every_chunk: bool) -> tuple[Tens
 def backward(
     inputs: ScanInputs, softplus: bool, states: Tensor, grad_y: Tensor
 ) -> tuple[Tensor, ...]:
-    tensors = _kernel_inputs(inputs)
+    tensors, grad_y = _kernel_inputs(inputs), grad_y.contiguous()
     from_later = _boundaries(inputs, tensors, softplus, grad_y)
     *tokens, channels = inputs.delta.shape
     blocks, state = triton.cdiv(channels, _CHANNEL_BLOCK), inputs.A.shape[-1]
-    dx, ddelta = inputs.x.new_empty(inputs.delta.shape), torch.empty_like(inputs.delta)
+    dx, ddelta = (like.new_empty(inputs.delta.shape) for like in (inputs.x, inputs.delta))
     dA = torch.empty_like(states)
     dB, dC = (states.new_empty((*tokens, blocks, state)) for _ in range(2))
     dD, dbias = (states.new_empty(states[:, :, :, 0].shape) for _ in range(2))

@@ -1,14 +1,20 @@
-"""Runs parallel Numba kernels on as many threads as torch uses."""
+"""Hands tensors, and torch's number of threads, to Numba kernels."""
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numba
+import numpy as np
 import torch
 
 # Numba's fallback thread pool aborts the process when two Python threads enter it at once.
 _ONE_AT_A_TIME = threading.Lock()
+
+
+def as_arrays(*tensors: torch.Tensor) -> tuple[np.ndarray, ...]:
+    """As contiguous float32. A tensor that is so already shares its memory, and can be written."""
+    return tuple(tensor.detach().contiguous().float().numpy() for tensor in tensors)
 
 
 @contextmanager

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: demo test lint benchmark
+
+demo: $(INSTALLED)
+	$(BIN)/mmseg-mamba demo
+
+test: $(INSTALLED)
+	$(BIN)/python -m pytest -q
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Of mamba-ssm only the Python reference is needed, so its CUDA build is skipped.
+benchmark: $(INSTALLED)
+	$(BIN)/python -m pip install -q -r requirements/benchmark.txt
+	MAMBA_FORCE_BUILD=TRUE MAMBA_SKIP_CUDA_BUILD=TRUE \
+		$(BIN)/python -m pip install -q --no-deps --no-build-isolation mamba-ssm
+	$(BIN)/python benchmarks/scan.py
+
+# opencv-python needs libGL, which servers and slim containers often lack.
+$(INSTALLED): pyproject.toml setup.py requirements/runtime.txt requirements/dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -e '.[dev]'
+	$(BIN)/python -c 'import cv2' 2>/dev/null || \
+		$(BIN)/python -m pip install --force-reinstall --no-deps opencv-python-headless
+	touch $@
