@@ -138,7 +138,7 @@ class SegRunner(Runner):
     @master_only
     def _save_config(self) -> None:
         config = copy.deepcopy(self.cfg)
-        del config.experiment_name
+        config.pop("experiment_name", None)
         if config.resume:
             config.resume, config.load_from = False, None
         with replacing(Path(self.work_dir, CONFIG_FILE)) as partial:

@@ -188,20 +188,23 @@ def store(typing: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
 
 @njit
 def new_tile(rows: int) -> np.ndarray:
-    """Zeroed scratch space for `rows` vectors, none of which straddles a cache line."""
+    """Zeroed scratch space for `rows` vectors, none of which straddles a cache line.
+
+    It is flat, so that the compiler knows the stride from one vector to the next.
+    """
     space = np.zeros((rows + 1) * LANES, np.float32)
     start = -(np.int64(space.ctypes.data) // 4) % LANES
-    return space[start : start + rows * LANES].reshape(rows, LANES)
+    return space[start : start + rows * LANES]
 
 
 @njit(forceinline=True)
 def get(tile: np.ndarray, row: int) -> Vector:
-    return load(tile, (row, 0), LANES)
+    return load(tile, (row * LANES,), LANES)
 
 
 @njit(forceinline=True)
 def put(tile: np.ndarray, row: int, vector: Vector) -> None:
-    store(tile, (row, 0), LANES, vector)
+    store(tile, (row * LANES,), LANES, vector)
 
 
 @njit(forceinline=True)

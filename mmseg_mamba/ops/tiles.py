@@ -31,13 +31,13 @@ def read_tile(
     sequence: np.ndarray, transposed: bool, tokens: np.ndarray, first: int, width: int,
     tile: np.ndarray, spare: np.ndarray,
 ) -> None:  # fmt: skip
-    """Fill `tile[t]` with `width` channels of `tokens[t]`, from channel `first`."""
+    """Fill the tile's row `t` with `width` channels of `tokens[t]`, from channel `first`."""
     if not transposed:
         for t in range(len(tokens)):
             put(tile, t, load(sequence, (tokens[t], first), width))
         return
     for t in range(0, len(tokens), LANES):
-        square, count = tile[t : t + LANES], min(LANES, len(tokens) - t)
+        square, count = tile[t * LANES :], min(LANES, len(tokens) - t)
         for lane in range(width):
             put(square, lane, load(sequence, (first + lane, tokens[t]), count))
         for lane in range(width, LANES):
@@ -56,7 +56,7 @@ def write_tile(
             store(sequence, (tokens[t], first), width, get(tile, t))
         return
     for t in range(0, len(tokens), LANES):
-        square, count = tile[t : t + LANES], min(LANES, len(tokens) - t)
+        square, count = tile[t * LANES :], min(LANES, len(tokens) - t)
         _transpose(square, spare)
         for lane in range(width):
             store(sequence, (first + lane, tokens[t]), count, get(square, lane))
