@@ -3,9 +3,65 @@ Collections:
   Paper:
     Title: "HyMambaNet: Efficient Remote Sensing Water Extraction Method Combining State Space Modeling and Multi-Scale Features"
   README: configs/hymambanet/README.md
+- Name: LDMNet
+  Paper:
+    Title: "LDMNet: Enhancing the Segmentation Capabilities of Unmanned Surface Vehicles in Complex Waterway Scenarios"
+  README: configs/ldmnet/README.md
+- Name: HybridSeg
+  Paper:
+    Title: "HybridSeg: An Efficient Multi-Scale Mamba Architecture for Real-Time Semantic Segmentation in Railway Safety Monitoring Systems"
+  README: configs/hybridseg/README.md
 - Name: Quick recipes
   README: configs/quick/README.md
 Models:
+- Name: hybridseg-2way_1xb16-800e_railsem19-256x256
+  In Collection: HybridSeg
+  Config: configs/hybridseg/hybridseg-2way_1xb16-800e_railsem19-256x256.py
+- Name: hybridseg-3way_1xb16-800e_railsem19-256x256
+  In Collection: HybridSeg
+  Config: configs/hybridseg/hybridseg-3way_1xb16-800e_railsem19-256x256.py
+- Name: hybridseg-a0_1xb16-800e_railsem19-256x256
+  In Collection: HybridSeg
+  Config: configs/hybridseg/hybridseg-a0_1xb16-800e_railsem19-256x256.py
+- Name: hybridseg-a1_1xb16-800e_railsem19-256x256
+  In Collection: HybridSeg
+  Config: configs/hybridseg/hybridseg-a1_1xb16-800e_railsem19-256x256.py
+- Name: hybridseg-a2_1xb16-800e_railsem19-256x256
+  In Collection: HybridSeg
+  Config: configs/hybridseg/hybridseg-a2_1xb16-800e_railsem19-256x256.py
+- Name: hybridseg-a3_1xb16-800e_railsem19-256x256
+  In Collection: HybridSeg
+  Config: configs/hybridseg/hybridseg-a3_1xb16-800e_railsem19-256x256.py
+- Name: hybridseg-a4_1xb16-800e_railsem19-256x256
+  In Collection: HybridSeg
+  Config: configs/hybridseg/hybridseg-a4_1xb16-800e_railsem19-256x256.py
+- Name: hybridseg-antidiagonals_1xb16-800e_railsem19-256x256
+  In Collection: HybridSeg
+  Config: configs/hybridseg/hybridseg-antidiagonals_1xb16-800e_railsem19-256x256.py
+- Name: hybridseg-columns_1xb16-800e_railsem19-256x256
+  In Collection: HybridSeg
+  Config: configs/hybridseg/hybridseg-columns_1xb16-800e_railsem19-256x256.py
+- Name: hybridseg-diagonals_1xb16-800e_railsem19-256x256
+  In Collection: HybridSeg
+  Config: configs/hybridseg/hybridseg-diagonals_1xb16-800e_railsem19-256x256.py
+- Name: hybridseg-rows_1xb16-800e_railsem19-256x256
+  In Collection: HybridSeg
+  Config: configs/hybridseg/hybridseg-rows_1xb16-800e_railsem19-256x256.py
+- Name: hybridseg-t_1xb16-800e_railsem19-256x256
+  In Collection: HybridSeg
+  Config: configs/hybridseg/hybridseg-t_1xb16-800e_railsem19-256x256.py
+- Name: hybridseg_1xb16-800e_railsem19-19classes-256x256
+  In Collection: HybridSeg
+  Config: configs/hybridseg/hybridseg_1xb16-800e_railsem19-19classes-256x256.py
+- Name: hybridseg_1xb16-800e_railsem19-256x256
+  In Collection: HybridSeg
+  Config: configs/hybridseg/hybridseg_1xb16-800e_railsem19-256x256.py
+- Name: hybridseg_1xb16-800e_railway-256x256
+  In Collection: HybridSeg
+  Config: configs/hybridseg/hybridseg_1xb16-800e_railway-256x256.py
+- Name: hybridseg_1xb2-800e_railsem19-576x1024
+  In Collection: HybridSeg
+  Config: configs/hybridseg/hybridseg_1xb2-800e_railsem19-576x1024.py
 - Name: hymambanet-a0_1xb8-200e_loveda-water-512x512
   In Collection: HyMambaNet
   Config: configs/hymambanet/hymambanet-a0_1xb8-200e_loveda-water-512x512.py
@@ -36,6 +92,111 @@ Models:
 - Name: hymambanet_1xb8-200e_nirrg-512x512
   In Collection: HyMambaNet
   Config: configs/hymambanet/hymambanet_1xb8-200e_nirrg-512x512.py
+- Name: ldmnet-l_1xb2-300k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-l_1xb2-300k_mastr1325-512x512.py
+- Name: ldmnet-s-aff-4way_1xb2-300k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s-aff-4way_1xb2-300k_mastr1325-512x512.py
+- Name: ldmnet-s-aff-8way_1xb2-300k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s-aff-8way_1xb2-300k_mastr1325-512x512.py
+- Name: ldmnet-s-aff-hilbert_1xb2-300k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s-aff-hilbert_1xb2-300k_mastr1325-512x512.py
+- Name: ldmnet-s-aff-rows_1xb2-300k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s-aff-rows_1xb2-300k_mastr1325-512x512.py
+- Name: ldmnet-s-ddrnet-aff-4way_1xb2-300k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s-ddrnet-aff-4way_1xb2-300k_mastr1325-512x512.py
+- Name: ldmnet-s-ddrnet-aff-8way_1xb2-300k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s-ddrnet-aff-8way_1xb2-300k_mastr1325-512x512.py
+- Name: ldmnet-s-ddrnet-aff-hilbert_1xb2-300k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s-ddrnet-aff-hilbert_1xb2-300k_mastr1325-512x512.py
+- Name: ldmnet-s-ddrnet-aff-rows_1xb2-300k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s-ddrnet-aff-rows_1xb2-300k_mastr1325-512x512.py
+- Name: ldmnet-s-ddrnet-ram-4way_1xb2-300k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s-ddrnet-ram-4way_1xb2-300k_mastr1325-512x512.py
+- Name: ldmnet-s-ddrnet-ram-8way_1xb2-300k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s-ddrnet-ram-8way_1xb2-300k_mastr1325-512x512.py
+- Name: ldmnet-s-ddrnet-ram-hilbert_1xb2-300k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s-ddrnet-ram-hilbert_1xb2-300k_mastr1325-512x512.py
+- Name: ldmnet-s-ddrnet-ram-rows_1xb2-300k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s-ddrnet-ram-rows_1xb2-300k_mastr1325-512x512.py
+- Name: ldmnet-s-ram-4way_1xb2-300k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s-ram-4way_1xb2-300k_mastr1325-512x512.py
+- Name: ldmnet-s-ram-8way_1xb2-300k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s-ram-8way_1xb2-300k_mastr1325-512x512.py
+- Name: ldmnet-s-ram-noscan_1xb2-300k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s-ram-noscan_1xb2-300k_mastr1325-512x512.py
+- Name: ldmnet-s-ram-rows_1xb2-300k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s-ram-rows_1xb2-300k_mastr1325-512x512.py
+- Name: ldmnet-s-sum-hilbert_1xb2-300k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s-sum-hilbert_1xb2-300k_mastr1325-512x512.py
+- Name: ldmnet-s-sum-noscan_1xb2-300k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s-sum-noscan_1xb2-300k_mastr1325-512x512.py
+- Name: ldmnet-s-sum-rows_1xb2-300k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s-sum-rows_1xb2-300k_mastr1325-512x512.py
+- Name: ldmnet-s_1xb2-300k_cityscapes-1024x1024
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s_1xb2-300k_cityscapes-1024x1024.py
+- Name: ldmnet-s_1xb2-300k_lars-1024x1024
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s_1xb2-300k_lars-1024x1024.py
+- Name: ldmnet-s_1xb2-300k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s_1xb2-300k_mastr1325-512x512.py
+- Name: ldmnet-s_1xb2-300k_usvinland-640x640
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s_1xb2-300k_usvinland-640x640.py
+- Name: ldmnet-s_4xb2-75k_cityscapes-1024x1024
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s_4xb2-75k_cityscapes-1024x1024.py
+- Name: ldmnet-s_4xb2-75k_lars-1024x1024
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s_4xb2-75k_lars-1024x1024.py
+- Name: ldmnet-s_4xb2-75k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s_4xb2-75k_mastr1325-512x512.py
+- Name: ldmnet-s_4xb2-75k_usvinland-640x640
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-s_4xb2-75k_usvinland-640x640.py
+- Name: ldmnet-t_1xb2-300k_mastr1325-512x512
+  In Collection: LDMNet
+  Config: configs/ldmnet/ldmnet-t_1xb2-300k_mastr1325-512x512.py
+- Name: quick-ddrnet
+  In Collection: Quick recipes
+  Config: configs/quick/ddrnet.py
+- Name: quick-hybridseg
+  In Collection: Quick recipes
+  Config: configs/quick/hybridseg.py
 - Name: quick-hymambanet
   In Collection: Quick recipes
   Config: configs/quick/hymambanet.py
+- Name: quick-ldmnet
+  In Collection: Quick recipes
+  Config: configs/quick/ldmnet.py
+- Name: quick-pidnet
+  In Collection: Quick recipes
+  Config: configs/quick/pidnet.py
+- Name: quick-segformer
+  In Collection: Quick recipes
+  Config: configs/quick/segformer.py
+- Name: quick-unet
+  In Collection: Quick recipes
+  Config: configs/quick/unet.py

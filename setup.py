@@ -15,7 +15,7 @@ ROOT = Path(__file__).parent
 # Packages that supply the same modules under another name. Installing ours over one would break it.
 STAND_INS = {
     "mmcv-lite": {"mmcv", "onedl-mmcv"},
-    "mmengine": {"onedl-mmengine"},
+    "mmengine": {"mmengine-lite", "onedl-mmengine"},
     "mmsegmentation": {"onedl-mmsegmentation"},
 }
 
@@ -25,7 +25,7 @@ def requirements(name: str) -> list[str]:
     return [line for line in lines if line and not line.startswith("#")]
 
 
-def installed() -> set[str]:
+def installed() -> dict[str, str]:
     """By folder, since pip's build isolation hides the workspace from `sys.path`."""
     folders = [
         sysconfig.get_path("purelib"),
@@ -33,15 +33,17 @@ def installed() -> set[str]:
         *site.getsitepackages(),
     ]
     found = importlib.metadata.distributions(path=folders)
-    return {(package.metadata["Name"] or "").lower().replace("_", "-") for package in found}
+    return {(each.metadata["Name"] or "").lower().replace("_", "-"): each.version for each in found}
 
 
 def runtime_requirements() -> list[str]:
     present = installed()
-    return [
+    # A new OpenCV would pull in NumPy 2, which breaks a torch or mmcv that was built for NumPy 1.
+    held_back = ["numpy<2"] if present.get("numpy", "").startswith("1.") else []
+    return held_back + [
         line
         for line in requirements("runtime")
-        if not present & STAND_INS.get(re.split(r"[<>=;]", line)[0], set())
+        if not present.keys() & STAND_INS.get(re.split(r"[<>=;]", line)[0], set())
     ]
 
 

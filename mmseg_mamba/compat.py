@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,8 +11,11 @@ from unittest import mock
 
 import numpy as np
 import torch
+from mmengine.device import get_device
 from mmengine.dist import init_dist, is_distributed
 from mmengine.logging import HistoryBuffer
+
+from .errors import InputError
 
 
 class _MissingExtension:
@@ -71,11 +75,30 @@ def _allow_mmengine_checkpoints() -> None:
     torch.serialization.add_safe_globals(allowed)
 
 
+def usable_device(wanted: str | torch.device | None) -> torch.device:
+    """`wanted`, or else the best device there is."""
+    try:
+        return torch.empty(0, device=wanted or get_device()).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).partition("\n")[0].partition(". ")[0]
+        raise InputError(f"The device {wanted} can't be used: {reason}.") from None
+
+
+def use_device(wanted: str) -> None:
+    """Have MMEngine run on `wanted`. It has no setting for that, and takes the best it finds."""
+    device = usable_device(wanted)
+    importlib.import_module("mmengine.device.utils").DEVICE = device.type  # type: ignore[attr-defined]
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+
+
 def join_process_group(launcher: str, settings: dict[str, Any]) -> None:
     """MMEngine's `init_dist`, which assumes a GPU, and torchrun on CPUs too."""
     if launcher == "none" or is_distributed():
         return
-    if launcher == "pytorch" and not torch.cuda.is_available():
+    if launcher == "pytorch" and "RANK" not in os.environ:
+        raise InputError("--launcher pytorch is for processes that torchrun has started.")
+    if launcher == "pytorch" and get_device() == "cpu":
         torch.distributed.init_process_group("gloo")
     else:
         init_dist(launcher, **settings)

@@ -20,7 +20,7 @@ from .files import replacing
 FORMAT_VERSION = 1
 
 # Only training uses these, and they can name files that MMEngine would unpickle or download.
-_DROPPED = ("loss_decode", "sampler", "init_cfg", "batch_augments")
+_DROPPED = ("loss_decode", "class_weight", "sampler", "init_cfg", "batch_augments")
 _SET_TO_NONE = ("pretrained", "train_cfg", "checkpoint_path")
 
 
@@ -31,6 +31,7 @@ class InputRule:
     band_count: int
     pixel_type: str
     bands: list[int] | None = None  # from 1; None is all but alpha
+    bands_vary: bool = False  # its folders each chose other bands, so a caller must say which
     resize: list[int] | None = None  # height, width; None is native scale
     keep_ratio: bool = False  # fit within `resize` instead of stretching to it
     pixel_size: float | None = None  # metres, of the training images
@@ -163,8 +164,8 @@ def _check_registered(config: Any, names: set[str], source: object) -> None:
     """MMEngine would import, and so run, whatever module a `type` or `_scope_` names."""
     if isinstance(config, Mapping):
         kind, scope = config.get("type"), config.get("_scope_")
-        scoped = kind if scope is None else f"{scope}.{kind}"
-        if (kind, scope) != (None, None) and not (isinstance(scoped, str) and scoped in names):
+        scoped = kind if scope in (None, "mmseg") else f"{scope}.{kind}"
+        if scoped is not None and not (isinstance(scoped, str) and scoped in names):
             raise InputError(
                 f"{source} needs the part {scoped!r}, which is not registered. If it is your own, "
                 "import its module first (on the command line: --import MODULE)."

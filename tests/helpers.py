@@ -79,3 +79,8 @@ def refusal(capsys, *words):
 
 def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def visible_files(folder):
+    files = (path.relative_to(folder) for path in snapshot(folder))
+    return {path.as_posix() for path in files if not any(part[0] == "." for part in path.parts)}

@@ -4,15 +4,29 @@ import argparse
 import os
 import shlex
 import subprocess
+from typing import Any
 
 from mmengine.config import Config, DictAction
 
+from ..compat import use_device
 from ..engine.configs import load_config, use_data
+
+
+class _Settings(DictAction):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        for value in values:
+            if "=" not in value:
+                parser.error(f"--cfg-options takes KEY=VALUE, not {value}")
+        super().__call__(parser, namespace, values, option_string)
+
+
+def add_device_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="such as cpu or cuda:1; default: a GPU if there is one")
 
 
 def add_config_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--cfg-options", nargs="+", action=DictAction, default={}, metavar="KEY=VALUE",
+        "--cfg-options", nargs="+", action=_Settings, default={}, metavar="KEY=VALUE",
         help="override settings, such as train_cfg.max_iters=200",
     )  # fmt: skip
 
@@ -21,12 +35,15 @@ def add_run_options(parser: argparse.ArgumentParser, default_work_dir: str) -> N
     parser.add_argument("--data", nargs="+", default=[], metavar="DIR", help="dataset folders")
     parser.add_argument("--work-dir", metavar="DIR", help=f"default: {default_work_dir}")
     add_config_options(parser)
+    add_device_option(parser)
     parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none")
     parser.add_argument("--local_rank", "--local-rank", default="0", help=argparse.SUPPRESS)
 
 
 def config_of(arguments: argparse.Namespace) -> Config:
     os.environ.setdefault("LOCAL_RANK", arguments.local_rank)
+    if arguments.device:
+        use_device(arguments.device)
     config = load_config(arguments.config, arguments.cfg_options)
     config.launcher = arguments.launcher
     if arguments.data:

@@ -4,13 +4,15 @@ import argparse
 from itertools import count
 from pathlib import Path
 
+from ..compat import use_device
 from ..datasets.generated import write_generated_dataset
 from ..engine.configs import load_config, use_data
 from ..engine.progress import say
-from ..engine.testing import Trial
+from ..engine.trial import Trial
 from ..engine.work_dir import MODEL_FILE
 from ..errors import InputError
 from ..inference import Predictor
+from .common import add_device_option
 from .predict import predict
 from .test import test
 from .train import train
@@ -21,9 +23,12 @@ _SIZE = 128
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--work-dir", type=Path, metavar="DIR", help="default: work_dirs/demo")
     parser.add_argument("--iterations", type=int, default=200, help="default: 200")
+    add_device_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.device:
+        use_device(arguments.device)
     unused = (Path("work_dirs", f"demo_{n}" if n > 1 else "demo") for n in count(1))
     work_dir = arguments.work_dir or next(path for path in unused if not path.exists())
     if work_dir.exists() and any(work_dir.iterdir()):

@@ -10,6 +10,7 @@ from ..engine.progress import Meter, new_console, say
 from ..errors import InputError
 from ..inference import Predictor
 from ..inference.batch import plan_jobs, run_job
+from .common import add_device_option
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", type=Path, nargs="+", metavar="input", help="images or folders")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where masks go")
     parser.add_argument("--overlay", action="store_true", help="also write <stem>_overlay.png")
-    parser.add_argument("--device", help="such as cpu or cuda:1; default: a GPU if there is one")
+    parser.add_argument("--bands", type=int, nargs="+", metavar="N", help="which to read, from 1")
+    add_device_option(parser)
     parser.add_argument(
         "--import", dest="modules", action="append", default=[], metavar="MODULE",
         help="import a module that registers parts of your own",
@@ -27,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     for module in arguments.modules:
         _import(module)
-    predictor = Predictor(arguments.model, arguments.device)
+    predictor = Predictor(arguments.model, arguments.device, arguments.bands)
     return predict(predictor, arguments.inputs, arguments.out, arguments.overlay)
 
 

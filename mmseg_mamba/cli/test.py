@@ -2,29 +2,29 @@
 
 import argparse
 import json
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from mmengine.dist import is_main_process
-from rich import box
-from rich.table import Table
-from rich.text import Text
 
 from ..compat import join_process_group
 from ..engine.configs import default_work_dir
-from ..engine.progress import new_console, say
-from ..engine.testing import Trial, run_trial
+from ..engine.progress import say
+from ..engine.testing import run_trial
+from ..engine.trial import Trial
 from ..engine.work_dir import CONFIG_FILE, METRICS_FILE
-from ..evaluation.confusion import CLASS_SCORES
 from ..files import replacing
 from .common import add_run_options, config_of
+from .scores import print_report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", help="the config that trained it, as a file or a shipped name")
     parser.add_argument("checkpoint", type=Path, help="such as work_dirs/<run>/model.pth")
     add_run_options(parser, "the checkpoint's run")
-    parser.add_argument("--split", help="default: test if it has labels, else val")
+    parser.add_argument("--split", help="a split, or all; default: test if it has labels, else val")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write the predicted masks")
     parser.add_argument("--show-dir", type=Path, metavar="DIR", help="write overlay pictures")
     parser.add_argument("--tta", action="store_true", help="average over flips and three scales")
@@ -35,7 +35,8 @@ def run(arguments: argparse.Namespace) -> int:
     join_process_group(config.launcher, config.get("env_cfg", {}).get("dist_cfg", {}))
     beside = arguments.checkpoint.parent
     own_run = beside if (beside / CONFIG_FILE).exists() else None
-    work_dir = Path(arguments.work_dir or own_run or default_work_dir(config, arguments.data))
+    elsewhere = f"{default_work_dir(config, arguments.data)}_test"
+    work_dir = Path(arguments.work_dir or own_run or config.get("work_dir") or elsewhere)
     trial = Trial(
         config=config,
         checkpoint=arguments.checkpoint,
@@ -53,9 +54,11 @@ def test(trial: Trial, work_dir: Path) -> None:
     report = run_trial(trial)
     if not is_main_process():
         return
-    for folder, of_folder in report["folders"].items():
-        _print_scores(folder, of_folder)
-    _print_scores(f"The {report['split']} split, {report['images']} images", report)
+    title = f"The {report['split']} split, {report['images']} images"
+    if "mIoU" not in report:
+        say(f"{title}, has no labels to score. Wrote {trial.mask_dir or trial.overlay_dir}")
+        return
+    print_report(title, report)
     timing = report["timing"]
     size = timing["network_input"]
     say(
@@ -64,26 +67,19 @@ def test(trial: Trial, work_dir: Path) -> None:
         + (f"resized to {size[0]}x{size[1]}" if size else "at native scale")
         + (", with --tta" if report["tta"] else "")
     )
+    _keep_if_of_another_test(work_dir / METRICS_FILE, report)
     with replacing(work_dir / METRICS_FILE) as partial:
         partial.write_text(json.dumps(report, indent=1, allow_nan=False), encoding="utf-8")
     say(f"Scores: {work_dir / METRICS_FILE}")
 
 
-def _shown(score: float | None) -> str:
-    return "-" if score is None else f"{score:.2f}"
-
-
-def _print_scores(title: str, scores: dict[str, Any]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    table.add_column("Class", overflow="fold")
-    for score in CLASS_SCORES:
-        table.add_column(score, justify="right", no_wrap=True)
-    for name, of_class in scores["classes"].items():
-        table.add_row(Text(name), *(_shown(of_class[score]) for score in CLASS_SCORES))
-    table.add_row("mean", *(_shown(scores[f"m{score}"]) for score in CLASS_SCORES), style="bold")
-    say(f"\n{title}")
-    new_console().print(table)
-    say(
-        f"mIoU {_shown(scores['mIoU'])}, pixel accuracy {_shown(scores['PixelAccuracy'])}, "
-        f"Kappa {_shown(scores['Kappa'])}"
-    )
+def _keep_if_of_another_test(path: Path, report: dict[str, Any]) -> None:
+    if not path.exists():
+        return
+    with suppress(ValueError, KeyError, TypeError):
+        earlier = json.loads(path.read_bytes())
+        if all(earlier[key] == report[key] for key in ("data", "split", "checkpoint_path", "tta")):
+            return
+    names = (path.with_name(f"{path.stem}.{number}.json") for number in count(1))
+    kept = path.rename(next(name for name in names if not name.exists()))
+    say(f"The scores of another test are kept as {kept}")

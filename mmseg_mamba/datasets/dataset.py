@@ -18,6 +18,8 @@ from .folder import Folder, open_folder
 from .legend import Legend
 from .transforms import LoadBands, LoadLabels
 
+_FOR_THE_METRIC = ("sample", "folder", "submission_palette")
+
 Roots = str | Sequence[str] | None
 
 
@@ -53,6 +55,7 @@ class FolderDataset(BaseDataset):
         preset: The public dataset to read a folder as, if it has that dataset's layout.
         legend: `names`, `values` and `ignore`, for folders that don't declare their classes.
         cache_mb: Memory for keeping samples decoded (and resized), shared among the workers.
+        labelled: Whether every image must have a mask.
     """
 
     def __init__(
@@ -62,10 +65,12 @@ class FolderDataset(BaseDataset):
         preset: str | None = None,
         legend: dict[str, Any] | None = None,
         cache_mb: int = 1024,
+        labelled: bool = True,
         metainfo: dict[str, Any] | None = None,
         **mmengine_settings: Any,
     ) -> None:
         self.folders, self.split = open_folders(data_root, preset, legend), split
+        self.labelled = labelled
         names = shared_class_names(self.folders)
         metainfo = {"palette": default_palette(names), **(metainfo or {}), "classes": names}
         super().__init__(metainfo=metainfo, serialize_data=False, **mmengine_settings)
@@ -79,14 +84,15 @@ class FolderDataset(BaseDataset):
         return [
             {
                 "img_path": str(sample.image),
-                "seg_map_path": str(sample.mask),
+                **({"seg_map_path": str(sample.mask)} if sample.mask else {}),
+                "submission_palette": folder.preset and folder.preset.submission_palette,
                 "sample": sample,
                 "folder": str(folder.root),
                 "bands": folder.spec.bands,
                 "legend": folder.legend,
             }
             for folder in self.folders
-            for sample in folder.samples(self.split)
+            for sample in folder.samples(self.split, self.labelled)
         ]
 
     def get_data_info(self, idx: int) -> dict[str, Any]:
@@ -103,4 +109,7 @@ class FolderDataset(BaseDataset):
             self._cache[idx] = loaded
             self._cached_bytes += size
         # Copied, since a later transform may work in place.
-        return self._augment({key: copy.copy(value) for key, value in loaded.items()})
+        item = self._augment({key: copy.copy(value) for key, value in loaded.items()})
+        if item is not None and "data_samples" in item:  # what the metric needs to know
+            item["data_samples"].set_metainfo({key: loaded[key] for key in _FOR_THE_METRIC})
+        return item

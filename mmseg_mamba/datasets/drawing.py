@@ -1,23 +1,20 @@
 """Class colours, overlays, and writing masks."""
 
 import colorsys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image, PngImagePlugin
+from PIL import Image
 
-from ..errors import InputError
-from ..files import replacing
-from .image_files import is_tiff, open_photo, open_raster
+from ..results import writing_result
 from .legend import IGNORED
-from .pictures import Grid, Picture
+from .pictures import Picture
 
 Palette = Sequence[Sequence[int]]
 
-# Written into every output, so that a rerun can tell its own files from the user's.
-_SOFTWARE = "mmseg-mamba"
 _NO_DATA_COLOUR = (255, 255, 255)
 _WATER_BLUE = [0, 122, 255]
 
@@ -32,7 +29,7 @@ def default_palette(names: Sequence[str]) -> list[list[int]]:
     ]
 
 
-def _colour_table(palette: Palette) -> np.ndarray:
+def colour_table(palette: Palette) -> np.ndarray:
     table = np.zeros((256, 3), np.uint8)
     table[: len(palette)], table[IGNORED] = palette, _NO_DATA_COLOUR
     return table
@@ -50,52 +47,29 @@ def as_photo(picture: Picture) -> np.ndarray:
 def overlay(picture: Picture, mask: np.ndarray, palette: Palette) -> np.ndarray:
     """The picture tinted by class. Of two classes, the first is left as it is."""
     photo = as_photo(picture)
-    tinted = cv2.addWeighted(photo, 0.5, _colour_table(palette)[mask], 0.5, 0)
+    tinted = cv2.addWeighted(photo, 0.5, colour_table(palette)[mask], 0.5, 0)
     return np.where(mask[..., None] == 0, photo, tinted) if len(palette) == 2 else tinted
 
 
-def check_replaceable(path: Path) -> None:
-    """Raise if `path` holds something that we did not write, such as a label or a photo."""
-    if not path.exists():
-        return
-    try:
-        if is_tiff(path):
-            with open_raster(path) as raster:
-                maker = raster.tags().get("TIFFTAG_SOFTWARE")
-        else:
-            with open_photo(path) as photo:
-                maker = photo.info.get("Software")
-    except InputError:
-        maker = None
-    if maker != _SOFTWARE:
-        raise InputError(
-            f"{path} is not an earlier result and would be lost; choose another folder."
-        )
-
-
-def write_png(path: Path, pixels: np.ndarray, palette: Palette | None = None) -> None:
-    """Write RGB; or, with `palette`, class ids that show in the classes' colours."""
-    check_replaceable(path)
-    image, notes = Image.fromarray(pixels), PngImagePlugin.PngInfo()
+def write_png(path: Path, pixels: np.ndarray, source: Path, palette: Palette | None = None) -> None:
+    """Write RGB made from `source`; or, with `palette`, class ids that show in their colours."""
+    image = Image.fromarray(pixels)
     if palette is not None:
-        image.putpalette(_colour_table(palette).tobytes())
-    notes.add_text("Software", _SOFTWARE)
-    with replacing(path) as partial:
-        image.save(partial, "PNG", pnginfo=notes, compress_level=1)
+        image.putpalette(colour_table(palette).tobytes())
+    with writing_result(path, source) as partial:
+        image.save(partial, "PNG", compress_level=1)
 
 
-def write_geotiff(path: Path, mask: np.ndarray, palette: Palette, grid: Grid) -> None:
-    """Write class ids on `grid`, with the classes' colours and 255 as nodata."""
-    import rasterio
+def output_name(info: Mapping[str, Any]) -> str:
+    """What the results for a dataset's image are called."""
+    return info["sample"].name if "sample" in info else Path(info["img_path"]).stem
 
-    check_replaceable(path)
-    height, width = mask.shape
-    layout = {"dtype": "uint8", "nodata": IGNORED, "compress": "deflate", "tiled": True}
-    # Through memory, since GDAL only logs a full disk.
-    with rasterio.MemoryFile() as memory:
-        with memory.open("GTiff", width, height, 1, grid.crs, grid.transform, **layout) as raster:
-            raster.write_colormap(1, dict(enumerate(map(tuple, _colour_table(palette).tolist()))))
-            raster.update_tags(TIFFTAG_SOFTWARE=_SOFTWARE)
-            raster.write(mask, 1)
-        with replacing(path) as partial:
-            partial.write_bytes(memory.read())
+
+def write_prediction(
+    path: Path, mask: np.ndarray, palette: Palette, info: Mapping[str, Any]
+) -> None:
+    """Write the mask of a dataset's image, in the format of its benchmark if it has one."""
+    if colours := info.get("submission_palette"):
+        write_png(path, colour_table(colours)[mask], Path(info["img_path"]))
+    else:
+        write_png(path, mask, Path(info["img_path"]), palette)

@@ -12,12 +12,12 @@ from PIL import Image, UnidentifiedImageError
 from ..errors import InputError
 
 TIFF_SUFFIXES = (".tif", ".tiff")
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", *TIFF_SUFFIXES)
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", *TIFF_SUFFIXES)
 
 # Images are read whole. This admits a 100-megapixel camera and a full Sentinel-2 tile.
 MAX_PIXELS = 125_000_000
 
-_PHOTO_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF")
+_PHOTO_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF")
 
 
 def is_tiff(path: Path) -> bool:
@@ -59,7 +59,7 @@ def open_photo(path: Path) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise _too_large(path) from None
     except UnidentifiedImageError:
-        raise InputError(f"{path} is not a JPEG, PNG, BMP, WebP or TIFF image.") from None
+        raise InputError(f"{path} is not a JPEG, PNG, BMP, GIF, WebP or TIFF image.") from None
     except (OSError, SyntaxError) as error:  # Pillow's word for a broken PNG
         raise InputError(
             f"{path} can't be read: {getattr(error, 'strerror', 0) or error}."

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
 from ..errors import InputError
@@ -16,9 +17,9 @@ MAX_CLASSES = 255
 OTHER = "other"
 
 _UNCLAIMED = -1
-# JPEG blurs edges but leaves areas flat: a large area this far from every class is another class.
+# JPEG blurs edges but leaves areas flat: an area this far from every class is another class.
 _JPEG_NOISE = 32
-_JPEG_EDGE_SHARE = 0.05
+_JPEG_EDGE = np.ones((7, 7), np.uint8)
 
 
 def parse_value(written: object) -> Value:
@@ -79,8 +80,10 @@ class Legend:
         """A palette image has indices and colours: take whichever the legend speaks of."""
         if mask.colours is None:
             return mask.values
+        # In a one-bit mask, white is a class even where 255 is ignored.
+        known = [v for v, label in self.claims.items() if label != IGNORED or not mask.one_bit]
         by_colour, by_index = (
-            sum(value in self.claims for value in values) for values in (mask.colours, mask.values)
+            sum(value in known for value in values) for values in (mask.colours, mask.values)
         )
         if self._by_colour or by_colour > by_index or (by_colour == by_index and mask.grey_palette):
             return mask.colours
@@ -100,16 +103,28 @@ class Legend:
     def _nearest(self, mask: Mask, values: list[Value]) -> np.ndarray:
         if self._other is not None:
             raise InputError(
-                f"{mask.path} is a JPEG, whose values are inexact, so a class can't be 'other'. "
-                "Give each class its value."
+                f"{mask.path} is compressed with loss, so its values are inexact and a class "
+                "can't be 'other'. Give each class its value."
             )
-        found, claimed = (np.array([value_rgb(v) for v in vs]) for vs in (values, self.claims))
-        distances = np.linalg.norm(found[:, None] - claimed, axis=2) / np.sqrt(3)
-        counts = mask.counts()
-        strange = (distances.min(1) > _JPEG_NOISE) & (counts > _JPEG_EDGE_SHARE * counts.sum())
-        if strange.any():
-            raise _unclaimed(mask.path, [values[i] for i in np.flatnonzero(strange)])
-        return np.array(list(self.claims.values()), np.uint8)[distances.argmin(1)]
+        nearest, strange = _match_lossy(mask, values, list(self.claims))
+        if strange:
+            raise _unclaimed(mask.path, strange)
+        return np.array(list(self.claims.values()), np.uint8)[nearest]
+
+
+def _match_lossy(
+    mask: Mask, values: list[Value], known: list[Value]
+) -> tuple[np.ndarray, list[Value]]:
+    """The nearest of `known` for each of `values`; and the usual value of areas near to none."""
+    found, targets = (np.array([value_rgb(value) for value in each]) for each in (values, known))
+    distances = np.linalg.norm(found[:, None] - targets, axis=2) / np.sqrt(3)
+    far = distances.min(1) > _JPEG_NOISE
+    far_counts = mask.counts() * far
+    if far_counts.sum() >= _JPEG_EDGE.size:
+        areas = cv2.erode(mask.paint(far.astype(np.uint8)), _JPEG_EDGE, borderValue=0)
+        if areas.any():
+            return distances.argmin(1), [values[far_counts.argmax()]]
+    return distances.argmin(1), []
 
 
 def _listed(values: Iterable[Value]) -> str:
@@ -128,6 +143,7 @@ def infer_legend(root: Path, masks: Iterable[Mask]) -> Legend:
     """The legend of masks that can be read one way only: 0 and 255, or ids from 0 with no gap."""
     first_seen: dict[Value, Path] = {}
     shown_as: dict[Value, Value] = {}
+    zero_is_nodata = False
     for mask in masks:
         values = mask.values
         if mask.colours is not None and not any(isinstance(c, str) for c in mask.colours):
@@ -137,9 +153,9 @@ def infer_legend(root: Path, masks: Iterable[Mask]) -> Legend:
                 if shown_as.setdefault(index, colour) != colour:
                     raise _ambiguous(root, f"{mask.path} has a palette unlike the others")
         if mask.lossy:
-            if max(max(value_rgb(value)) for value in values) > 255 - _JPEG_NOISE:
-                first_seen.setdefault(255, mask.path)
-            values = [0]
+            nearest, strange = _match_lossy(mask, values, [0, 255])
+            values = [*(255 * nearest).tolist(), *strange]
+        zero_is_nodata |= mask.nodata == 0
         for value in values:
             if value == value and (value != mask.nodata or value in (0, 255)):
                 first_seen.setdefault(value, mask.path)
@@ -151,6 +167,8 @@ def infer_legend(root: Path, masks: Iterable[Mask]) -> Legend:
         odd = next((value for value in ids if value not in range(len(ids))), None)
         where = "" if odd is None else f" ({odd} is in {first_seen[odd]})"
         raise _ambiguous(root, f"they hold {_listed(first_seen) or 'nothing'}{where}")
+    if zero_is_nodata and len(ids) > 2:
+        raise _ambiguous(root, "0 is tagged as nodata, yet may be a class")
     names = (
         ["background", "foreground"] if len(ids) == 2 else [f"class_{i}" for i in range(len(ids))]
     )

@@ -34,6 +34,7 @@ class Mask(NamedTuple):
     values: list[Value]  # distinct; for a palette image, its indices
     colours: list[Value] | None  # what a palette shows for each of `values`
     grey_palette: bool
+    one_bit: bool
     lossy: bool
     nodata: float | None
     run_values: np.ndarray  # indices into `values`
@@ -58,7 +59,9 @@ def read_mask(path: Path) -> Mask:
                 palette = raster_palette(raster)
     else:
         with open_photo(path) as photo:
-            lossy = photo.format in ("JPEG", "MPO")
+            # Pillow does not say which kind a WebP file is; only the lossless has this chunk.
+            lossy_webp = photo.format == "WEBP" and b"VP8L" not in path.read_bytes()
+            lossy = lossy_webp or photo.format in ("JPEG", "MPO")
             upright = ImageOps.exif_transpose(photo)
         if upright.mode == "P":
             palette = np.array(upright.getpalette()).reshape(-1, 3)
@@ -88,6 +91,7 @@ def read_mask(path: Path) -> Mask:
         values=values,
         colours=colours,
         grey_palette=palette is not None and bool((palette == palette[:, :1]).all()),
+        one_bit=palette is not None and np.array_equal(palette, _BLACK_AND_WHITE),
         lossy=lossy,
         nodata=nodata,
         run_values=run_values,

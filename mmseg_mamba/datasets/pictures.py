@@ -105,7 +105,8 @@ def _as_band_count(pixels: np.ndarray, wanted: int | None, source: object) -> np
         return pixels[..., :1]
     if (count, wanted) == (4, 3) and _is_transparency(pixels[..., 3]):
         return pixels[..., :3]
-    raise InputError(f"{source} has {count} band(s), not {wanted}.")
+    hint = " Choose some with --bands, or 'bands' in dataset.yaml." * (count > (wanted or 0))
+    raise InputError(f"{source} has {count} band(s), not {wanted}.{hint}")
 
 
 def _is_transparency(band: np.ndarray) -> bool:

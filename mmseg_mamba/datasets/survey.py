@@ -13,7 +13,7 @@ import numpy as np
 
 from ..errors import InputError
 from .folder import Folder
-from .layout import Sample, split_name
+from .layout import Sample
 from .legend import IGNORED
 from .masks import Value, read_mask
 from .pictures import read_picture
@@ -68,8 +68,7 @@ def survey(folder: Folder, splits: Sequence[str], band_count: int | None = None)
     problems = [problem for split in splits for problem in folder.problems(split)]
     windows: dict[tuple[str, Path, Path], list[Sample]] = {}
     for split in splits:
-        found = folder.splits.get(split_name(split))
-        for sample in found.samples if found else []:
+        for sample in folder.split(split).samples:
             if sample.mask is not None:
                 windows.setdefault((split, sample.image, sample.mask), []).append(sample)
     if not windows:
@@ -102,9 +101,11 @@ def survey(folder: Folder, splits: Sequence[str], band_count: int | None = None)
         for reading in everything
         if reading.pixel_type != pixel_type
     ]
-    problems += _shared_between_splits(readings)
+    if folder.preset is None:  # a public dataset's splits are not the user's to mend
+        problems += _shared_between_splits(readings)
     values = set().union(*(reading.mask_values for reading in everything))
-    if values == {0, 255} and legend.ignores_255_unasked and len(legend.names) == 2:
+    classes_seen = np.count_nonzero(sum(reading.class_pixels for reading in everything))
+    if values == {0, 255} and 255 not in legend.claims and classes_seen < 2:
         problems.append(
             f"The masks in {folder.root} hold only 0 and 255, and no class claims 255. "
             "In dataset.yaml, add it to a class or to 'ignore'."

@@ -21,10 +21,11 @@ def describe(config: Config, dataset_meta: Mapping[str, Any]) -> ModelCard:
         raise InputError(f"A mask holds at most {MAX_CLASSES} classes, not {len(classes)}.")
     dataset = dataset_of(list(loaders_of(config))[-1])
     rule = {"band_count": 3, "pixel_type": config.get("pixel_type", "8-bit")}
+    rule["bands_vary"] = config.get("bands_vary", False)
     for step in dataset.pipeline:
         if step["type"] == "LoadBands":
             rule.update(bands=step.get("bands"), band_count=step.get("band_count", 3))
-        elif step["type"] == "Resize" and step.keys() <= {"type", "scale", "keep_ratio"}:
+        elif step["type"] == "Resize" and step.keys() <= {"type", "_scope_", "scale", "keep_ratio"}:
             width, height = (
                 (step["scale"],) * 2 if isinstance(step["scale"], int) else step["scale"]
             )

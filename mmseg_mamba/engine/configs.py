@@ -1,15 +1,22 @@
 """Finds and loads configs, and reaches into their parts."""
 
 import difflib
+import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config, ConfigDict
+from mmengine.runner import Runner
 
 from ..errors import InputError
 
 _PACKAGE = Path(__file__).parents[1]
+# What MMEngine's runner reads if it is there.
+_OPTIONAL_SETTINGS = (
+    *inspect.signature(Runner).parameters, "compile", "sync_bn", "find_unused_parameters",
+    "model_wrapper_cfg", "activation_checkpointing", "efficient_conv_bn_eval", "custom_imports",
+)  # fmt: skip
 _LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 
 
@@ -39,6 +46,12 @@ def load_config(name: str, options: Mapping[str, Any] | None = None) -> Config:
         raise InputError(f"{path} can't be loaded: {type(cause).__name__}: {cause}") from None
     if "model" not in config:
         raise InputError(f"{path} is not a whole config: it has no model.")
+    for key in options or {}:
+        if key.partition(".")[0] not in (*config, *_OPTIONAL_SETTINGS):
+            raise InputError(
+                f"--cfg-options can't set {key}: {path} has no such setting. Give its whole "
+                "path, as in train_cfg.max_iters or optim_wrapper.optimizer.lr."
+            )
     apply_options(config, options or {})
     return config
 
@@ -73,8 +86,6 @@ def use_data(config: Config, folders: Sequence[str]) -> None:
         if len(folders) > 1 and not is_folder_dataset(dataset):
             raise InputError(f"{dataset.type} takes one --data folder, not {len(folders)}.")
         dataset.data_root = folders[0] if len(folders) == 1 else list(folders)
-        if is_folder_dataset(dataset):
-            dataset.pop("legend", None)
 
 
 def default_work_dir(config: Config, folders: Sequence[str] = ()) -> Path:

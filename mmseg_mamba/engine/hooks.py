@@ -12,6 +12,7 @@ from mmengine.runner import Runner
 
 from ..errors import InputError
 from ..model_file import ModelCard, read_checkpoint, write_model
+from .resuming import schedule_of
 from .work_dir import MODEL_FILE
 
 
@@ -63,7 +64,7 @@ class ModelFileHook(Hook):
         _check_finite(checkpoint["state_dict"], iteration)
         meta = self._card(runner, "last", iteration).as_meta()
         del meta["dataset_meta"]  # resuming compares MMEngine's own with the dataset's
-        checkpoint["meta"].update(meta)
+        checkpoint["meta"].update(meta, schedule=schedule_of(runner.cfg))
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
         score = (metrics or {}).get("mIoU")

@@ -31,6 +31,12 @@ def resolve(config: Config) -> list[Survey]:
     folders = open_folders(
         training.get("data_root"), training.get("preset"), training.get("legend")
     )
+    roots = _absolute(training.data_root)
+    if config.setdefault("resolved_for", roots) != roots and not config.get("resume"):
+        raise InputError(
+            f"{config.filename} holds what was learnt from {config.resolved_for}. "
+            "Train on other data from the recipe that it was made from."
+        )
     validation = config.get("val_dataloader") and dataset_of(config.val_dataloader)
     splits = [training.get("split", "train")]
     if validation and validation.get("data_root") == training.data_root:
@@ -60,6 +66,8 @@ def resolve(config: Config) -> list[Survey]:
         _fit_size_rule(config, _agreed("'resize' settings", surveys, sizes))
 
     choices = {folder.spec.bands for folder in folders}
+    in_order = (None, tuple(range(1, band_count + 1)))
+    config.bands_vary = len(choices) > 1 and not choices.issubset(in_order)
     bands = choices.pop() if len(choices) == 1 else None
     for step in (step for pipeline in _pipelines(config) for step in pipeline):
         if step["type"] == "LoadBands":
@@ -163,7 +171,8 @@ def _fit_size_rule(config: Config, resize: tuple[int, ...] | None) -> None:
         return
 
     config.model.test_cfg = {"mode": "whole", **testing}
-    preprocessor.update(size=resize, size_divisor=None)
+    divisor = (preprocessor.get("test_cfg") or {}).get("size_divisor", 1)
+    preprocessor.update(size=tuple(side + -side % divisor for side in resize), size_divisor=None)
     trained_on = [config.get("train_pipeline"), dataset_of(config.train_dataloader).pipeline]
     for pipeline in _pipelines(config):
         kinds = [step["type"] for step in pipeline]

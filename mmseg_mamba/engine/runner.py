@@ -25,14 +25,15 @@ from ..datasets.survey import Survey
 from ..errors import InputError
 from ..files import replacing
 from ..inference.complexity import count_parameters
-from ..model_file import ModelCard, load_safely, read_checkpoint, weight_mismatch
+from ..model_file import ModelCard, load_safely, read_checkpoint
 from ..ops import choose_backend
 from .card import describe, pretrained_sources
 from .hooks import FiniteLossHook, ModelFileHook
 from .mixed_precision import training_precision
 from .progress import Meter, ProgressHook, say
 from .resolve import resolve
-from .work_dir import CONFIG_FILE, resume_source
+from .resuming import check_resumable, choose_start, load_fitting
+from .work_dir import CONFIG_FILE
 
 _RUN_NUMBERS = count(1)
 
@@ -61,13 +62,10 @@ class SegRunner(Runner):
         cfg = copy.deepcopy(cfg)
         if not cfg.get("train_dataloader"):
             raise InputError(f"{cfg.filename} can't train: it has no train_dataloader.")
-        if (source := resume_source(cfg)) is not None:
-            _keep_normalisation(cfg, read_checkpoint(source)[0])
-            cfg.load_from = str(source)
-        else:
-            cfg.resume = False
-        choose_backend(get_device())
+        _check_length(cfg)
+        choose_start(cfg)
         join_process_group(cfg.get("launcher", "none"), cfg.get("env_cfg", {}).get("dist_cfg", {}))
+        choose_backend(get_device())  # only now is it this process's own GPU
         # MMEngine shares loggers and visualisers between the runs in a process that share a name.
         cfg.setdefault(
             "experiment_name", f"{Path(cfg.filename or 'run').stem}_{next(_RUN_NUMBERS)}"
@@ -113,6 +111,12 @@ class SegRunner(Runner):
             f"in {training_precision(self.cfg)}, {choose_backend(get_device())} scan. "
             f"Log: {self.logger.log_file}"
         )
+        batch, intended = self.card.training["effective_batch"], self.cfg.get("effective_batch")
+        if intended not in (None, batch):
+            say(
+                f"Warning: the effective batch (batch size x processes x accumulated steps) is "
+                f"{batch}, but the recipe's learning rate and length are meant for {intended}."
+            )
         with Meter("Iteration", self.max_iters) as progress.meter:
             return super().train()
 
@@ -138,7 +142,8 @@ class SegRunner(Runner):
     @master_only
     def _save_config(self) -> None:
         config = copy.deepcopy(self.cfg)
-        config.pop("experiment_name", None)
+        for key in "experiment_name", "work_dir":  # a later run or test must not land here
+            config.pop(key, None)
         if config.resume:
             config.resume, config.load_from = False, None
         with replacing(Path(self.work_dir, CONFIG_FILE)) as partial:
@@ -148,46 +153,16 @@ class SegRunner(Runner):
         if "://" in filename:
             return super().load_checkpoint(filename, *args, **kwargs)
         path = Path(filename)
-        card, weights = read_checkpoint(path)
-        checkpoint = load_safely(path)
+        weights, checkpoint = read_checkpoint(path)[1], load_safely(path)
         checkpoint.get("meta", {}).pop("config", None)  # MMEngine's resume would execute it
         if self.cfg.resume:
-            self._check_resumable(path, checkpoint, card)
+            check_resumable(path, checkpoint, self.cfg, self.network, self.card)
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
-        self._load_weights(path, checkpoint.get("state_dict", weights))
+        weights = checkpoint.get("state_dict", weights)
+        loaded = load_fitting(self.network, weights, self.card.input.band_count, path)
+        say(f"Resuming from {path}" if self.cfg.resume else loaded)
         self._has_loaded = True
         return checkpoint
-
-    def _check_resumable(
-        self, path: Path, checkpoint: dict[str, Any], card: ModelCard | None
-    ) -> None:
-        if "message_hub" not in checkpoint:
-            raise InputError(f"{path} has no optimiser state. Resume from an iter_ or epoch_ file.")
-        if mismatch := weight_mismatch(self.network, checkpoint["state_dict"]):
-            raise InputError(f"Can't resume {path}, which is of another network: {mismatch}.")
-        if card is None:
-            return
-        for what in "classes", "input":
-            if getattr(card, what) != getattr(self.card, what):
-                raise InputError(
-                    f"Can't resume {path} on other data: it has the {what} {getattr(card, what)}, "
-                    f"not {getattr(self.card, what)}."
-                )
-        self.card.training["pretrained"] = card.training["pretrained"]
-        say(f"Resuming from {path}")
-
-    def _load_weights(self, path: Path, weights: dict[str, torch.Tensor]) -> None:
-        """All that fit, so that a model can be fine-tuned on other classes."""
-        own = self.network.state_dict()
-        fitting = {
-            k: value for k, value in weights.items() if k in own and own[k].shape == value.shape
-        }
-        share = sum(map(torch.numel, fitting.values())) / sum(map(torch.numel, own.values()))
-        if share < 0.5:
-            raise InputError(f"{path} is of another network: {share:.0%} of the weights fit.")
-        self.network.load_state_dict(fitting, strict=False)
-        if not self.cfg.resume:
-            say(f"Loaded {share:.1%} of the weights ({len(fitting)} tensors) from {path}")
 
     @master_only
     def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
@@ -206,11 +181,14 @@ class SegRunner(Runner):
                     part.forward = torch.compile(part.forward, **options)
 
 
-def _keep_normalisation(config: Config, earlier: ModelCard | None) -> None:
-    """The weights expect it, even if images have been added since."""
-    learnt = (earlier.network.get("data_preprocessor") or {}) if earlier else {}
-    if learnt.get("mean") is not None and "data_preprocessor" in config.model:
-        config.model.data_preprocessor.update(mean=learnt["mean"], std=learnt["std"])
+def _check_length(config: Config) -> None:
+    loop = config.train_cfg
+    if "max_iters" in loop and "max_epochs" in loop:
+        own = "max_epochs" if "Epoch" in loop.get("type", "") else "max_iters"
+        raise InputError(f"The length of {config.filename} is set by train_cfg.{own} alone.")
+    for key in "max_iters", "max_epochs", "val_interval":
+        if not isinstance(loop.get(key, 1), int) or loop.get(key, 1) < 1:
+            raise InputError(f"train_cfg.{key} must be a whole number from 1, not {loop[key]!r}.")
 
 
 def _introduce(surveys: Sequence[Survey]) -> None:
@@ -225,3 +203,7 @@ def _introduce(surveys: Sequence[Survey]) -> None:
             f"{found.folder.root}: {sizes} images; {found.band_count} band(s), {found.pixel_type}; "
             + ", ".join(shares)
         )
+        if found.folder.split("train").by_hash:
+            say("It has no splits of its own, so it is split by a hash of the names.")
+        if unused := found.folder.splits.keys() - found.readings.keys() - {"test"}:
+            say(f"Not used, since they are not named as splits: {', '.join(sorted(unused))}")

@@ -36,7 +36,8 @@ def confusion_matrix(
 
 
 def scores(matrix: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
-    """Percentages: `mIoU` and the other means, `PixelAccuracy`, `Kappa`, and `classes[name]`.
+    """Percentages: `mIoU` and the other means, `PixelAccuracy`, `Kappa`, `ForegroundMIoU`
+    (without class 0), and `classes[name]`.
 
     A score that is undefined is None, and left out of its mean: all of a class that is neither
     labelled nor predicted, and the recall of one that is not labelled.
@@ -57,18 +58,20 @@ def scores(matrix: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
         columns = (right / (either - right), precision, recall, f1, f1, recall, class_kappa)
         overall = {
             "PixelAccuracy": right.sum() / total,
+            "ForegroundMIoU": _defined_mean(columns[0][1:]),
             "Kappa": (right.sum() - by_chance.sum()) / (total - by_chance.sum()),
         }
     table = dict(zip(CLASS_SCORES, columns, strict=True))
-    means = {
-        f"m{score}": np.nanmean(values) if not np.isnan(values).all() else np.nan
-        for score, values in table.items()
-    }
+    means = {f"m{score}": _defined_mean(values) for score, values in table.items()}
     classes = {
         name: {score: _percent(values[index]) for score, values in table.items()}
         for index, name in enumerate(names)
     }
     return {**{k: _percent(value) for k, value in (means | overall).items()}, "classes": classes}
+
+
+def _defined_mean(values: np.ndarray) -> float:
+    return np.nan if np.isnan(values).all() else float(np.nanmean(values))
 
 
 def _percent(share: Any) -> float | None:

@@ -1,18 +1,21 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from mmengine.evaluator import BaseMetric
+from mmengine.logging import print_log
 from mmseg.registry import METRICS
 
-from ..datasets.drawing import write_png
-from .confusion import confusion_matrix, scores
+from ..datasets.drawing import output_name, write_prediction
+from .scorer import Scorer, Tally
+
+SCORER_SETTINGS = ("obstacles", "reference", "adverse_share")
 
 
 @METRICS.register_module()
 class ConfusionMetric(BaseMetric):
-    """Our scores in MMEngine's loops: `mIoU` and the rest, and `<class>.IoU` and the rest.
+    """`Scorer` in MMEngine's loops, with names such as `mIoU` and `classes.water.IoU`.
 
     MMSeg's test script sets `output_dir`, where the masks then go, and `keep_results`, unused here.
     """
@@ -21,33 +24,49 @@ class ConfusionMetric(BaseMetric):
 
     def __init__(
         self,
+        obstacles: bool = False,
+        reference: str | None = None,
+        adverse_share: float = 0.5,
         output_dir: str | None = None,
         keep_results: bool = False,
         collect_device: str = "cpu",
         prefix: str | None = None,
     ) -> None:
         super().__init__(collect_device, prefix)
-        self.output_dir = output_dir
+        self.settings, self.output_dir = (obstacles, reference, adverse_share), output_dir
+
+    @property
+    def scorer(self) -> Scorer:
+        return Scorer(self.dataset_meta["classes"], *self.settings)
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
-        classes = len(self.dataset_meta["classes"])
         for sample in data_samples:
             labels, predicted = (
                 sample[key]["data"].cpu().long().numpy().reshape(sample[key]["data"].shape[-2:])
                 for key in ("gt_sem_seg", "pred_sem_seg")
             )
-            source = sample.get("seg_map_path", "A mask")
             # One for each image, because MMEngine drops the repeats that pad a distributed split.
-            self.results.append(confusion_matrix(labels, predicted, classes, source))
+            self.results.append(self.scorer.tally(labels, predicted, sample))
             if self.output_dir is not None:
-                name = (
-                    sample["sample"].name if "sample" in sample else Path(sample["img_path"]).stem
+                path = Path(self.output_dir, f"{output_name(sample)}.png")
+                write_prediction(
+                    path, predicted.astype(np.uint8), self.dataset_meta["palette"], sample
                 )
-                path = Path(self.output_dir, f"{name}.png")
-                write_png(path, predicted.astype(np.uint8), self.dataset_meta["palette"])
 
-    def compute_metrics(self, results: list[np.ndarray]) -> dict[str, float]:
-        found = scores(np.sum(results, 0), self.dataset_meta["classes"])
-        for name, of_class in found.pop("classes").items():
-            found |= {f"{name}.{score}": value for score, value in of_class.items()}
-        return {name: value for name, value in found.items() if value is not None}
+    def compute_metrics(self, results: list[Tally]) -> dict[str, float]:
+        report = self.scorer.summarise(results)
+        for note in report["notes"]:
+            print_log(note, "current")
+        return _numbers(report)
+
+
+def _numbers(report: Mapping[str, Any], prefix: str = "") -> dict[str, float]:
+    flat: dict[str, float] = {}
+    for name, value in report.items():
+        if name in ("folders", "groups"):
+            value = {Path(part).name: {"mIoU": found["mIoU"]} for part, found in value.items()}
+        if isinstance(value, Mapping):
+            flat |= _numbers(value, f"{prefix}{name}.")
+        elif isinstance(value, int | float):
+            flat[prefix + name] = value
+    return flat

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..datasets.drawing import check_replaceable, overlay, write_geotiff, write_png
+from ..datasets.drawing import colour_table, overlay, write_png
 from ..datasets.image_files import IMAGE_SUFFIXES, list_images
 from ..errors import InputError
+from ..results import check_replaceable, writing_result
 from .predictor import Predictor
 
 _OVERLAY_ENDING = "_overlay"
@@ -57,11 +58,25 @@ def run_job(predictor: Predictor, job: Job, with_overlay: bool) -> None:
     """Write `<stem>.png`, or `<stem>.tif` for a georeferenced image."""
     picture = predictor.read(job.image)
     mask_path = job.output(".png" if picture.grid is None else ".tif")
-    check_replaceable(mask_path)
+    check_replaceable(mask_path, job.image)
     mask = predictor.segment(picture)
     if picture.grid is None:
-        write_png(mask_path, mask, predictor.palette)
+        write_png(mask_path, mask, job.image, predictor.palette)
     else:
-        write_geotiff(mask_path, mask, predictor.palette, picture.grid)
+        import rasterio
+
+        layout = {"dtype": "uint8", "nodata": 255, "compress": "deflate", "tiled": True}
+        with (
+            writing_result(mask_path, job.image) as partial,
+            rasterio.open(
+                partial, "w", "GTiff", *mask.shape[::-1], 1, *picture.grid, **layout
+            ) as out,
+        ):
+            out.write_colormap(1, dict(enumerate(colour_table(predictor.palette).tolist())))
+            out.write(mask, 1)
     if with_overlay:
-        write_png(job.output(f"{_OVERLAY_ENDING}.png"), overlay(picture, mask, predictor.palette))
+        write_png(
+            job.output(f"{_OVERLAY_ENDING}.png"),
+            overlay(picture, mask, predictor.palette),
+            job.image,
+        )

@@ -8,10 +8,11 @@ import mmcv
 import numpy as np
 import torch
 import torch.nn.functional as F
-from mmengine.device import get_device
 from mmseg.structures import SegDataSample
+from PIL import Image
 from torch import Tensor
 
+from ..compat import usable_device
 from ..datasets.legend import IGNORED
 from ..datasets.pictures import Picture, picture_from_array, read_picture
 from ..datasets.transforms.loading import swap_red_and_blue
@@ -21,7 +22,9 @@ from ..models.logits import choose_classes
 from ..models.segmentors.multi_view import multi_view_logits, view_logits
 from ..ops import choose_backend
 
-Source = str | os.PathLike[str] | np.ndarray
+Source = str | os.PathLike[str] | np.ndarray | Image.Image
+
+_NOT_PIXEL_VALUES = ("1", "P", "PA", "LA", "CMYK", "YCbCr", "HSV")  # Pillow's modes
 
 
 class Predictor:
@@ -30,15 +33,29 @@ class Predictor:
     Args:
         model: The path of a `model.pth`.
         device: Such as "cpu" or "cuda:1". Default: a GPU if there is one.
+        bands: Which of an input's bands the model reads, from 1. Default: as in training.
     """
 
     def __init__(
-        self, model: str | os.PathLike[str], device: str | torch.device | None = None
+        self,
+        model: str | os.PathLike[str],
+        device: str | torch.device | None = None,
+        bands: Sequence[int] | None = None,
     ) -> None:
         card, weights = read_checkpoint(Path(model))
         if card is None:
             raise InputError(f"{model} does not describe its network. Use a run's model.pth.")
         self._set_up(card, weights, model, device)
+        if bands is not None:
+            if len(bands) != card.input.band_count or min(bands) < 1:
+                count = card.input.band_count
+                raise InputError(f"{model} needs {count} band number(s) from 1, not {list(bands)}.")
+            self.bands: list[int] | None = list(bands)
+        elif card.input.bands_vary:
+            raise InputError(
+                f"{model} was trained on folders that chose different bands. "
+                "Say which to read, with --bands (in Python, bands=)."
+            )
 
     @classmethod
     def from_card(
@@ -59,7 +76,8 @@ class Predictor:
         source: object,
         device: str | torch.device | None,
     ) -> None:
-        self.card, self.device = card, _usable_device(device)
+        self.card, self.device = card, usable_device(device)
+        self.bands = card.input.bands
         choose_backend(self.device)
         network = build_network(card.network, source)
         if mismatch := weight_mismatch(network, weights):
@@ -85,10 +103,12 @@ class Predictor:
         """Take the model's bands from a file or an array, refusing pixels on another scale."""
         rule = self.card.input
         if isinstance(image, str | os.PathLike):
-            source, picture = str(image), read_picture(Path(image), rule.bands, rule.band_count)
+            source, picture = str(image), read_picture(Path(image), self.bands, rule.band_count)
         else:
             source = "The array"
-            picture = picture_from_array(np.asanyarray(image), source, rule.bands, rule.band_count)
+            if isinstance(image, Image.Image) and image.mode in _NOT_PIXEL_VALUES:
+                image = image.convert("RGB")
+            picture = picture_from_array(np.asanyarray(image), source, self.bands, rule.band_count)
         if picture.pixel_type != rule.pixel_type:
             raise InputError(
                 f"{source} has {picture.pixel_type} pixels, but the model was trained on "
@@ -131,11 +151,3 @@ class Predictor:
             return pixels
         resize = mmcv.imrescale if rule.keep_ratio else mmcv.imresize
         return np.atleast_3d(resize(pixels, (rule.resize[1], rule.resize[0])))
-
-
-def _usable_device(wanted: str | torch.device | None) -> torch.device:
-    try:
-        return torch.empty(0, device=wanted or get_device()).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        reason = str(error).partition("\n")[0].partition(". ")[0]
-        raise InputError(f"The device {wanted} can't be used: {reason}.") from None

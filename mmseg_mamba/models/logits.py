@@ -6,6 +6,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from ..errors import InputError
+
 DEFAULT_THRESHOLD = 0.5
 
 
@@ -30,4 +32,6 @@ def choose_classes(channels: Iterable[Tensor], threshold: float | None) -> Tenso
     if chosen is not None:
         return chosen
     threshold = DEFAULT_THRESHOLD if threshold is None else threshold
+    if not 0 < threshold < 1:
+        raise InputError(f"A head's threshold must lie between 0 and 1, not {threshold}.")
     return (best > math.log(threshold / (1 - threshold))).to(torch.uint8)

@@ -1,5 +1,8 @@
-"""Scans and scan orders, on torch, Numba and Triton alone."""
+"""Scans, scan orders and deformable sampling, on torch, Numba and Triton alone."""
 
+from .causal_conv import causal_conv_silu
+from .chunked_scan import chunked_scan
+from .deformable import deformable_sample
 from .orders import register_scan_order, scan_orders
 from .scan.backends import backend_problems, choose_backend
 from .scan.channels_first import selective_scan_fn
@@ -7,7 +10,10 @@ from .scan.operator import selective_scan
 
 __all__ = [
     "backend_problems",
+    "causal_conv_silu",
     "choose_backend",
+    "chunked_scan",
+    "deformable_sample",
     "register_scan_order",
     "scan_orders",
     "selective_scan",

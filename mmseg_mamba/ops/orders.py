@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
+from .hilbert import hilbert_indices
 from .library import define_operator
 
 OrderFunction = Callable[[int, int], Tensor]
@@ -54,6 +55,23 @@ def _rows(height: int, width: int) -> Tensor:
 @register_scan_order("columns")
 def _columns(height: int, width: int) -> Tensor:
     return torch.arange(height * width).view(height, width).t().flatten()
+
+
+@register_scan_order("diagonals")
+def _diagonals(height: int, width: int) -> Tensor:
+    """Each diagonal down and to the right, from the bottom left corner to the top right."""
+    return (torch.arange(width) - torch.arange(height)[:, None]).flatten().argsort(stable=True)
+
+
+@register_scan_order("anti_diagonals")
+def _anti_diagonals(height: int, width: int) -> Tensor:
+    """Each diagonal down and to the left, from the top left corner to the bottom right."""
+    return (torch.arange(width) + torch.arange(height)[:, None]).flatten().argsort(stable=True)
+
+
+@register_scan_order("hilbert")
+def _hilbert(height: int, width: int) -> Tensor:
+    return torch.from_numpy(hilbert_indices(height, width))
 
 
 @lru_cache(maxsize=64)

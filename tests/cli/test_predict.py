@@ -5,7 +5,7 @@ import rasterio
 import torch
 from PIL import Image
 
-from ..helpers import refusal, run, save, save_raster, scene, snapshot
+from ..helpers import refusal, run, save, save_raster, scene, snapshot, visible_files
 
 IMAGE, WATER = scene(0)
 
@@ -15,7 +15,7 @@ def test_subfolders_are_mirrored_and_a_rerun_replaces_only_its_own(trained, tmp_
         save(tmp_path / name, IMAGE)
     for _ in range(2):
         assert run("predict", trained.model, tmp_path, "--out", tmp_path / "out", "--overlay") == 0
-    written = {path.relative_to(tmp_path / "out").as_posix() for path in snapshot(tmp_path / "out")}
+    written = visible_files(tmp_path / "out")
     assert written == {f"{y}/lake.v2{end}.png" for y in (2020, 2024) for end in ("", "_overlay")}
     assert (np.array(Image.open(tmp_path / "out/2024/lake.v2.png")) == WATER).mean() > 0.95
 
@@ -37,7 +37,7 @@ def test_a_bad_image_does_not_stop_the_rest(trained, tmp_path, capsys):
     assert "a.png" in refusal(
         capsys, "predict", trained.model, tmp_path / "in", "--out", tmp_path / "o"
     )
-    assert [path.name for path in (tmp_path / "o").iterdir()] == ["b.png"]
+    assert visible_files(tmp_path / "o") == {"b.png"}
 
 
 def test_nothing_of_the_users_is_overwritten(trained, tmp_path, capsys):
@@ -52,6 +52,23 @@ def test_nothing_of_the_users_is_overwritten(trained, tmp_path, capsys):
     }.items():
         assert cause in refusal(capsys, "predict", trained.model, *words)
     assert snapshot(tmp_path) == before
+
+
+def test_a_corrected_result_and_another_inputs_result_are_kept(trained, tmp_path, capsys):
+    old, new = (save(tmp_path / f"{year}/a.png", IMAGE) for year in (2020, 2024))
+    words = ["predict", trained.model, "--out", tmp_path / "out"]
+    assert run(*words, old) == 0
+    assert "for another input" in refusal(capsys, *words, new)
+    save(tmp_path / "out/a.png", WATER)
+    assert "has been changed" in refusal(capsys, *words, old)
+
+
+def test_bands_can_be_chosen(trained, tmp_path, capsys):
+    path = save_raster(tmp_path / "a.tif", np.dstack([IMAGE[..., 0], IMAGE[..., ::-1]]))
+    words = ["predict", trained.model, path, "--out", tmp_path / "out"]
+    assert "--bands" in refusal(capsys, *words)
+    assert run(*words, "--bands", 4, 3, 2) == 0
+    assert (np.array(Image.open(tmp_path / "out/a.png")) == WATER).mean() > 0.95
 
 
 def test_a_users_own_part_comes_in_by_import(trained, tmp_path, monkeypatch, capsys):

@@ -68,6 +68,16 @@ def test_bare_weights_work_with_the_resolved_config(trained, tmp_path, capsys):
     assert json.loads((tmp_path / "metrics.json").read_text())["mIoU"] > 85
 
 
+def test_a_flat_folder_says_that_a_part_was_scored_and_earlier_scores_are_kept(report, tmp_path):
+    data = make_folder(tmp_path / "flat", {"": 10})
+    part = report("--data", data)
+    assert part["images"] < 10 and "--split all" in part["notes"][0]
+    assert report("--data", data, "--split", "all")["images"] == 10
+    report("--data", data, "--split", "all")
+    (kept,) = tmp_path.glob("out/metrics.*.json")
+    assert json.loads(kept.read_text()) == part
+
+
 def test_class_names_stay_text(tiny_config, tmp_path, capsys):
     names = ["[red]it's", ":smile: 水"]
     data = make_folder(tmp_path / "a [b]", yaml=f'classes: {{"{names[0]}": 0, "{names[1]}": 255}}')
@@ -82,17 +92,24 @@ def test_class_names_stay_text(tiny_config, tmp_path, capsys):
 def test_mistakes_write_nothing(command, trained, tmp_path, capsys):
     data = make_folder(tmp_path / "data")
     ice = make_folder(tmp_path / "ice", yaml=WATER_YAML.replace("water", "ice"))
-    grey = make_folder(tmp_path / "grey", yaml=WATER_YAML + "bands: [1, 2]")
+    swapped = make_folder(tmp_path / "swapped", yaml=WATER_YAML + "bands: [3, 2, 1]")
     (tmp_path / "cut.pth").write_bytes(trained.model.read_bytes()[:5000])
     save(tmp_path / "mine/val1.png", scene(0)[0])
     before = snapshot(tmp_path)
     for cause, words in {
         "'ice'": [*command, "--data", ice],
-        "2 band(s), not 3": [*command, "--data", grey],
+        "has the bands [3, 2, 1]": [*command, "--data", swapped],
         "no holdout split": [*command, "--data", data, "--split", "holdout"],
         "holds the data": [*command, "--data", data, "--out", data / "masks/val"],
         "would be lost": [*command, "--data", data, "--out", tmp_path / "mine"],
         "--data": command,
+        "between 0 and 1": [
+            *command,
+            "--data",
+            data,
+            "--cfg-options",
+            "model.decode_head.threshold=1",
+        ],
         "cut.pth is not a checkpoint": [*command[:2], tmp_path / "cut.pth", "--data", data],
         "model.pth?": [*command[:2], trained.work_dir, "--data", data],
         "is not the network of": ["test", "quick/hymambanet", *command[2:], "--data", data],

@@ -108,6 +108,49 @@ def test_resuming_on_other_classes_changes_nothing(command, data, tmp_path, caps
     assert all(path.read_bytes() == content for path, content in before.items())
 
 
+@pytest.mark.parametrize("option", ["train_cfg.max_iters=8", "optim_wrapper.optimizer.lr=0.5"])
+def test_resuming_with_another_schedule_is_refused(command, capsys, option):
+    assert run(*command) == 0
+    assert "schedule was made for" in refusal(capsys, *command, "--resume", "--cfg-options", option)
+
+
+@pytest.mark.parametrize("start", ["model.pth", "iter_40.pth"])
+def test_a_fine_tune_resumes_from_its_own_checkpoint(command, trained, tmp_path, capsys, start):
+    options = ["--cfg-options", f"load_from={trained.work_dir / start}"]
+    assert run(*command, *options) == run(*command, "--resume", *options) == 0
+    assert f"Resuming from {tmp_path / 'run/iter_4.pth'}" in capsys.readouterr().out
+
+
+def test_fine_tuning_on_more_bands_adapts_the_stem(tiny_config, trained, tmp_path, capsys):
+    words = ["--data", make_rasters(tmp_path / "data"), "--work-dir", tmp_path / "run"]
+    assert run("train", tiny_config, *words, "--cfg-options", f"load_from={trained.model}") == 0
+    shown = capsys.readouterr().out
+    assert "4 band(s): backbone.stem.conv.weight; not loaded: decode_head.conv_seg.weight" in shown
+
+
+def test_a_resolved_config_does_not_train_on_other_data(command, trained, capsys):
+    assert "learnt from" in refusal(capsys, "train", trained.resolved, *command[2:])
+
+
+def test_a_model_of_folders_with_different_bands_asks_which(command, data, tmp_path):
+    other = make_folder(tmp_path / "bgr", yaml=WATER_YAML + "bands: [3, 2, 1]", seed=1)
+    assert run(*command, "--data", data, other) == 0
+    with pytest.raises(ValueError, match="--bands"):
+        Predictor(tmp_path / "run/model.pth")
+    assert (
+        Predictor(tmp_path / "run/model.pth", bands=[3, 2, 1])(other / "images/val/val0.png").ndim
+        == 2
+    )
+
+
+def test_wrong_flags(command, capsys):
+    assert "torchrun" in refusal(capsys, *command, "--launcher", "pytorch")
+    assert "cuda:99" in refusal(capsys, *command, "--device", "cuda:99")
+    with pytest.raises(SystemExit):
+        run(*command, "--cfg-options", "train_cfg.max_iters")
+    assert "KEY=VALUE" in capsys.readouterr().err
+
+
 def test_a_loss_that_is_not_finite_stops_and_keeps_the_last_checkpoint(
     command, tmp_path, monkeypatch, capsys
 ):
@@ -134,6 +177,10 @@ def test_fine_tuning_reports_what_it_loaded(command, trained, tmp_path, capsys):
         ("model.neck.fusion.mixer.orders=[spiral]", "spiral"),
         ("optim_wrapper.optimizer.type=Adamm", "Adamm"),
         ("train_pipeline.99.prob=1", "train_pipeline.99"),
+        ("max_iters=5", "as in train_cfg.max_iters"),
+        ("train_cfg.max_iters=0", "from 1"),
+        ("train_cfg.val_interval=0", "from 1"),
+        ("train_cfg.max_epochs=3", "train_cfg.max_iters alone"),
         ("load_from=nowhere.pth", "nowhere.pth"),
     ],
 )

@@ -26,6 +26,17 @@ def test_clutter_and_other_spellings_change_nothing(tmp_path):
     assert (names(root, "train"), names(root, "val")) == (["Train0", "Train1"], ["valid0"])
 
 
+@pytest.mark.parametrize("outermost", [False, True])
+def test_split_folders_as_other_tools_lay_them_out(tmp_path, outermost):
+    root = make_folder(tmp_path, {"train2017": 2, "dev": 1, "extra": 3})
+    for folder in list(root.glob("*/*/")) if outermost else []:
+        (root / folder.name).mkdir(exist_ok=True)
+        folder.rename(root / folder.name / folder.parent.name)
+    for kind in ("images", "masks") if outermost else ():
+        (root / kind).rmdir()
+    assert [len(names(root, split)) for split in ("train", "val", "extra", "all")] == [2, 1, 3, 6]
+
+
 def test_lists_as_people_write_them(tmp_path):
     root = make_folder(tmp_path, {"": 5})
     (root / "train.txt").write_bytes(b"\xef\xbb\xbf0\r\n 1 \r\n\r\n# note\r\nimages\\2.png\r\n")
@@ -75,8 +86,9 @@ def test_all_problems_come_in_one_report(tmp_path):
         assert part in str(caught.value)
 
 
-def test_masks_of_0_and_255_are_never_one_class_and_ignore(tmp_path):
-    root = make_folder(tmp_path, yaml="classes: {land: 0, water: 1}")
+@pytest.mark.parametrize("classes", ["a: 0, b: 1", "a: 0, b: 1, c: 2", "a: other, b: 1"])
+def test_masks_of_0_and_255_are_never_one_class(tmp_path, classes):
+    root = make_folder(tmp_path, yaml=f"classes: {{{classes}}}")
     with pytest.raises(InputError, match="no class claims 255"):
         survey(open_folder(root), ["val"])
 

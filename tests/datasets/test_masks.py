@@ -29,6 +29,8 @@ FORMS = {
     **{mode: as_mode(mode) for mode in ("L", "LA", "P", "RGB", "RGBA")},
     "quantised": lambda path, grey: save(path / "m.png", Image.fromarray(grey).quantize()),
     "16-bit": lambda path, grey: save(path / "m.png", grey.astype(np.uint16)),
+    "gif": lambda path, grey: save(path / "m.gif", grey),
+    "webp": lambda path, grey: save(path / "m.webp", grey, lossless=True),
     "bmp": lambda path, grey: save(path / "m.bmp", grey),
     "tiff": lambda path, grey: save(path / "m.TIF", grey),
     "palette tiff": lambda path, grey: save(path / "m.tif", Image.fromarray(grey).quantize()),
@@ -46,7 +48,7 @@ def test_every_form_gives_the_same_labels(tmp_path, form, water):
         assert np.array_equal(legend.decode(mask), WATER)
 
 
-@pytest.mark.parametrize("legend", [ZERO_255, ZERO_ONE])
+@pytest.mark.parametrize("legend", [ZERO_255, ZERO_ONE, Legend("ab", [[0], [1]], [255])])
 @pytest.mark.parametrize("name", ["m.png", "m.tif"])
 def test_one_bit_masks_fit_either_legend(tmp_path, legend, name):
     assert np.array_equal(legend.decode(read_mask(save(tmp_path / name, WATER))), WATER)
@@ -59,9 +61,10 @@ def test_a_palette_is_read_by_index_or_by_colour_as_the_legend_says(tmp_path):
     assert np.array_equal(by_colour.decode(mask), ~WATER)
 
 
-def test_jpeg_edges_go_to_the_nearest_value(tmp_path):
-    mask = read_mask(save(tmp_path / "m.jpg", WATER * np.uint8(255), quality=60))
-    assert len(mask.values) > 10
+@pytest.mark.parametrize("name", ["m.jpg", "m.webp"])
+def test_lossy_edges_go_to_the_nearest_value(tmp_path, name):
+    mask = read_mask(save(tmp_path / name, WATER * np.uint8(255), quality=60))
+    assert len(mask.values) > 4
     for legend in ZERO_255, infer_legend(tmp_path, [mask]):
         assert np.array_equal(legend.decode(mask), WATER)
 
@@ -70,6 +73,19 @@ def test_jpeg_edges_go_to_the_nearest_value(tmp_path):
 def test_an_unclaimed_area_names_the_file_and_value(tmp_path, name):
     with pytest.raises(InputError, match=rf"{name} holds 128, which no class"):
         ZERO_255.decode(read_mask(save(tmp_path / name, np.full((16, 16), 128, np.uint8))))
+
+
+def test_a_small_third_class_in_a_jpeg_is_not_merged(tmp_path):
+    grey = np.zeros((200, 200), np.uint8)
+    grey[:90], grey[150:165, 20:35] = 255, 128
+    with pytest.raises(InputError, match="unclear"):
+        infer_legend(tmp_path, [read_mask(save(tmp_path / "m.jpg", grey))])
+
+
+def test_nodata_0_beside_two_classes_is_ambiguous(tmp_path):
+    mask = read_mask(save_raster(tmp_path / "m.tif", np.array([[0, 1, 2]], np.uint8), nodata=0))
+    with pytest.raises(InputError, match="nodata"):
+        infer_legend(tmp_path, [mask])
 
 
 def test_values_do_not_wrap_at_256(tmp_path):

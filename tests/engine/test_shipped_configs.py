@@ -1,6 +1,7 @@
-"""Every shipped config takes a training and a validation step, at a small size."""
+"""Every shipped config takes a training and a test step, at a small size."""
 
 import json
+from functools import partial
 
 import pytest
 import torch
@@ -14,10 +15,19 @@ from mmseg_mamba.engine.configs import (
     use_data,
 )
 
+from ..datasets import downloads
 from ..datasets.test_loveda import make_loveda
 from ..helpers import make_folder
 
 SIZE = (64, 64)
+MAKERS = {
+    "loveda": partial(make_loveda, count=6),
+    "mastr1325": downloads.make_mastr,
+    "lars": downloads.make_lars,
+    "usvinland": downloads.make_usvinland,
+    "railsem19": downloads.make_railsem,
+    "cityscapes": downloads.make_cityscapes,
+}
 
 
 def shrink(config):
@@ -33,10 +43,8 @@ def shrink(config):
 def test_takes_a_training_step(name, tmp_path):
     config = load_config(name)
     assert config.custom_imports.imports == ["mmseg_mamba"]
-    data = (
-        make_loveda(tmp_path / "data", count=6) if "loveda" in name else make_folder(tmp_path / "d")
-    )
-    use_data(config, [str(data)])
+    make = next((make for key, make in MAKERS.items() if f"_{key}-" in name), make_folder)
+    use_data(config, [str(make(tmp_path / "data"))])
     shrink(config)
     config.work_dir = str(tmp_path / "run")
     runner = SegRunner.from_cfg(config)
@@ -47,6 +55,6 @@ def test_takes_a_training_step(name, tmp_path):
     assert runner.model.train_step(batch, optimiser)["loss"].isfinite()
     assert not all(map(torch.equal, before, runner.model.parameters()))
     with torch.no_grad():
-        (result,) = runner.model.eval().val_step(next(iter(runner.val_dataloader)))
+        (result,) = runner.model.eval().val_step(next(iter(runner.test_dataloader)))
     assert result.pred_sem_seg.shape == result.gt_sem_seg.shape
     assert json.dumps(runner._describe().as_meta())

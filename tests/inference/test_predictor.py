@@ -48,6 +48,11 @@ def test_views_read_only_arrays_and_rgba_are_fine_and_stay_untouched(trained):
     assert np.array_equal(image, scene(0)[0])
 
 
+def test_a_palette_image_is_read_by_colour(trained):
+    photo, predictor = Image.fromarray(scene(0)[0]).quantize(), Predictor(trained.model)
+    assert np.array_equal(predictor(photo), predictor(photo.convert("RGB")))
+
+
 def test_masked_pixels_are_255_and_spread_nowhere(either):
     image, water = scene(0)
     missing = np.zeros(image.shape, bool)

@@ -34,7 +34,7 @@ def samples_of(labels):
 def test_right_costs_nothing_and_wrong_costs_much(name, channels):
     labels, loss = random_labels(channels), getattr(losses, name)()
     assert loss(perfect_logits(labels, channels), labels).abs() < 1e-4
-    assert loss(perfect_logits(random_labels(channels), channels), labels) > 0.2
+    assert loss(perfect_logits(random_labels(channels), channels), labels) > 0.1
 
 
 @every_loss

@@ -15,7 +15,9 @@ from mmseg_mamba.ops import library
 
 from .test_losses import samples_of
 
-every_network = pytest.mark.parametrize("name", ["quick/hymambanet"])
+every_network = pytest.mark.parametrize(
+    "name", ["quick/hymambanet", "quick/ldmnet", "quick/hybridseg"]
+)
 PAPER = "hymambanet/hymambanet{}_1xb8-200e_loveda-water-512x512"
 
 
@@ -81,6 +83,12 @@ def test_back_ends_agree_on_output_and_macs(name, monkeypatch):
     monkeypatch.setenv("MMSEG_MAMBA_SCAN", "torch")
     assert_close(model(image), expected)
     assert count_macs(model, 3, 64, 64) == macs
+
+
+@pytest.mark.parametrize("name", ["ddrnet", "pidnet"])
+def test_a_batch_of_one_trains_with_global_pooling_before_a_norm(name):
+    backbone = build(f"quick/{name}").backbone
+    assert all(level.isfinite().all() for level in backbone(torch.randn(1, 3, 64, 64)))
 
 
 def test_the_scan_is_counted():

@@ -44,6 +44,8 @@ def backend(request, monkeypatch, nan_filled_buffers):
     if name == "mamba-ssm" and gpu:
         pytest.importorskip("selective_scan_cuda")
     elif name == "mamba-ssm":
+        if torch.__version__ < "2.4":
+            pytest.skip("the stand-in needs torch 2.4")
         monkeypatch.setitem(sys.modules, "selective_scan_cuda", fake_selective_scan_cuda)
     if not gpu:
         monkeypatch.setitem(backends._PREFERRED, "cpu", ("numba", "triton", "mamba-ssm"))

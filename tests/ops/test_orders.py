@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 import torch
 
@@ -37,3 +39,31 @@ def test_a_users_order_is_checked_and_reversible():
 def test_an_unknown_order_lists_the_known():
     with pytest.raises(InputError, match="rows, columns"):
         scan_orders(["spiral"], 2, 2)
+
+
+def test_diagonals_are_true_diagonals():
+    assert scan_orders(["diagonals", "anti_diagonals"], 3, 4).tolist() == [
+        [8, 4, 9, 0, 5, 10, 1, 6, 11, 2, 7, 3],
+        [0, 1, 4, 2, 5, 8, 3, 6, 9, 7, 10, 11],
+    ]
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 9), (7, 13), (16, 16), (31, 2)])
+def test_the_eight_ways_and_hilbert_are_permutations(size):
+    axes = ["rows", "columns", "diagonals", "anti_diagonals", "hilbert"]
+    found = scan_orders(axes + [f"{axis}_reversed" for axis in axes], *size)
+    assert (found.sort().values == torch.arange(size[0] * size[1])).all()
+
+
+def test_hilbert_steps_between_side_neighbours_on_every_rectangle():
+    for height, width in [*itertools.product(range(1, 34), repeat=2), (128, 256), (90, 161)]:
+        order = scan_orders(["hilbert"], height, width)[0]
+        steps = (order // width).diff().abs() + (order % width).diff().abs()
+        assert (steps == 1).all(), (height, width)
+
+
+def test_hilbert_fills_each_square_before_it_leaves_it():
+    order = scan_orders(["hilbert"], 16, 32)[0]
+    for side in 2, 4, 8, 16:
+        squares = (order // 32 // side * 32 + order % 32 // side).view(-1, side * side)
+        assert (squares == squares[:, :1]).all()

@@ -10,3 +10,4 @@ default_hooks = dict(
     checkpoint=dict(type="CheckpointHook", by_epoch=True, interval=1, max_keep_ckpts=2),
     visualization=dict(type="SegVisualizationHook"),
 )
+effective_batch = 8

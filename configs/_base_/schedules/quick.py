@@ -10,3 +10,4 @@ default_hooks = dict(
     checkpoint=dict(type="CheckpointHook", by_epoch=False, interval=250, max_keep_ckpts=2),
     visualization=dict(type="SegVisualizationHook"),
 )
+effective_batch = 8

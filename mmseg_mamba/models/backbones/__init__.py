@@ -1,3 +1,13 @@
+from .hybridseg import SADMEncoder
 from .hymambanet import HyMambaEncoder
+from .ldmnet import DDRNetTrunk, LDMBackbone
+from .structure_aware import PreprocessedBackbone, StructureAwarePreprocessing
 
-__all__ = ["HyMambaEncoder"]
+__all__ = [
+    "DDRNetTrunk",
+    "HyMambaEncoder",
+    "LDMBackbone",
+    "PreprocessedBackbone",
+    "SADMEncoder",
+    "StructureAwarePreprocessing",
+]

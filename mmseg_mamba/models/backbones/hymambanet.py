@@ -65,8 +65,7 @@ class HyMambaEncoder(BaseModule):
         x = self.stem(images.contiguous(memory_format=torch.channels_last))
         features: list[Tensor] = []
         for level in self.levels:
-            # Stop short of a single pixel, on which a batch norm can't train at batch 1.
-            if features and max(x.shape[2:]) > 2:
+            if features:
                 x = F.max_pool2d(x, 2, ceil_mode=True)
             x = level(x)
             features.append(x)

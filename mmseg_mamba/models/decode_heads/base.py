@@ -1,5 +1,6 @@
 """What our heads share."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -28,8 +29,12 @@ class PixelHead(BaseDecodeHead):
 
     def loss_by_feat(self, seg_logits: Tensor, batch_data_samples: SampleList) -> dict[str, Tensor]:
         labels = self._stack_batch_gt(batch_data_samples)
+        # Channels first, where softmax over a few classes is many times faster.
         logits = F.interpolate(
-            seg_logits.float(), labels.shape[2:], mode="bilinear", align_corners=self.align_corners
+            seg_logits.float().contiguous(),
+            labels.shape[2:],
+            mode="bilinear",
+            align_corners=self.align_corners,
         )
         weight = None if self.sampler is None else self.sampler.sample(logits, labels)
         labels = labels[:, 0]
@@ -43,3 +48,23 @@ class PixelHead(BaseDecodeHead):
             counted = labels != self.ignore_index
             terms["acc_seg"] = 100 * (right & counted).sum() / counted.sum().clamp(min=1)
         return terms
+
+
+class PyramidHead(PixelHead):
+    """A head on several maps, listed from fine to coarse, and ends at the finest's width."""
+
+    def __init__(
+        self,
+        in_channels: Sequence[int],
+        in_index: Sequence[int] | None = None,
+        dropout_ratio: float = 0.0,
+        **head_settings: Any,
+    ) -> None:
+        super().__init__(
+            in_channels=list(in_channels),
+            channels=in_channels[0],
+            in_index=list(in_index or range(len(in_channels))),
+            input_transform="multiple_select",
+            dropout_ratio=dropout_ratio,
+            **head_settings,
+        )

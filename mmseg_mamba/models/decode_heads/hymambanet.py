@@ -11,11 +11,11 @@ from torch import Tensor, nn
 
 from ..layers.conv_blocks import BATCH_NORM
 from ..parts import Part, build_part
-from .base import PixelHead
+from .base import PyramidHead
 
 
 @MODELS.register_module()
-class HyMambaHead(PixelHead):
+class HyMambaHead(PyramidHead):
     """A U-Net decoder over maps listed from fine to coarse; its logits have the finest one's size.
 
     Each step narrows the coarser map to the skip's width, enlarges it, and runs `block` on both.
@@ -25,20 +25,10 @@ class HyMambaHead(PixelHead):
         self,
         in_channels: Sequence[int] = (16, 32, 64, 128, 672),
         block: Part = {"type": "EnhancedVGGBlock"},
-        in_index: Sequence[int] | None = None,
         norm_cfg: Part = BATCH_NORM,
-        dropout_ratio: float = 0.0,
         **head_settings: Any,
     ) -> None:
-        super().__init__(
-            in_channels=list(in_channels),
-            channels=in_channels[0],
-            in_index=list(in_index or range(len(in_channels))),
-            input_transform="multiple_select",
-            norm_cfg=norm_cfg,
-            dropout_ratio=dropout_ratio,
-            **head_settings,
-        )
+        super().__init__(in_channels, norm_cfg=norm_cfg, **head_settings)
         widths = list(reversed(in_channels))
         self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for coarse, fine in pairwise(widths))
         self.blocks = nn.ModuleList(

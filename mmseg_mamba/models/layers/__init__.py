@@ -1,15 +1,25 @@
+from .branch_fusion import AttentionalFeatureFusion, RecombineAttention
 from .conv_blocks import ChannelAttention, EnhancedVGGBlock, PlainUNetBlock
+from .deformable_mamba import DeformableMambaBlock, DeformableSampler
 from .enhancers import FrequencyEnhancer, MultiScaleEnhancer, SkipEnhancer
+from .feature_fusion_mamba import FeatureFusionMamba
 from .mamba import MambaMixer
+from .mamba2 import Mamba2Mixer
 from .mamba_fusion import MambaFusion
 
 __all__ = [
+    "AttentionalFeatureFusion",
     "ChannelAttention",
+    "DeformableMambaBlock",
+    "DeformableSampler",
     "EnhancedVGGBlock",
+    "FeatureFusionMamba",
     "FrequencyEnhancer",
+    "Mamba2Mixer",
     "MambaFusion",
     "MambaMixer",
     "MultiScaleEnhancer",
     "PlainUNetBlock",
+    "RecombineAttention",
     "SkipEnhancer",
 ]

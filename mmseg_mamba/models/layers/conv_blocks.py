@@ -11,6 +11,12 @@ BATCH_NORM: Part = {"type": "BN"}
 GELU: Part = {"type": "GELU"}
 
 
+def mean_over(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """Not `x.mean`, whose gradient is a full channels-first map that slows the layers before it."""
+    total = x.sum(axes, dtype=torch.promote_types(x.dtype, torch.float32))
+    return (total / (x.numel() // total.numel())).to(x.dtype)
+
+
 class ChannelAttention(nn.Module):
     """Scales each channel by a gate computed from the means of all."""
 
@@ -22,9 +28,7 @@ class ChannelAttention(nn.Module):
         )
 
     def scales(self, x: Tensor) -> Tensor:
-        # Not `mean`, whose gradient is a full channels-first map that slows every layer before it.
-        means = x.sum((2, 3), dtype=torch.float32) / (x.shape[2] * x.shape[3])
-        return self.gate(means.to(x.dtype))[..., None, None]
+        return self.gate(mean_over(x, (2, 3)))[..., None, None]
 
     def forward(self, x: Tensor) -> Tensor:
         return x * self.scales(x)

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
-from ...ops import scan_orders, selective_scan
+from ...ops import causal_conv_silu, scan_orders, selective_scan
 from ...ops.orders import check_order_names
 
 FOUR_WAY = ("rows", "rows_reversed", "columns", "columns_reversed")
@@ -38,11 +38,14 @@ class StepProjection(nn.Module):
 
 @MODELS.register_module()
 class MambaMixer(nn.Module):
-    """Mamba on a channels-last map, `(N, H, W, channels)` in and out; the directions are averaged.
+    """Mamba on a channels-last map, `(N, H, W, channels)` in and out.
 
     The parameters have mamba-ssm's names. `x_proj`, `dt_proj`, `A_log` and `D` hold one set for
     each direction, joined along the first axis, so with `orders=["rows"]` this is `mamba_ssm.Mamba`
     and loads its weights.
+
+    Args:
+        attend: Weigh the directions token by token (HybridSeg's Eq. 24-26) instead of equally.
     """
 
     def __init__(
@@ -53,6 +56,7 @@ class MambaMixer(nn.Module):
         d_conv: int = 4,
         expand: int = 2,
         dt_rank: int | None = None,
+        attend: bool = False,
     ) -> None:
         super().__init__()
         check_order_names(orders)
@@ -68,12 +72,14 @@ class MambaMixer(nn.Module):
         )
         self.D = nn.Parameter(torch.ones(directions * inner))
         self.out_proj = nn.Linear(inner, channels, bias=False)
+        attends = attend and directions > 1
+        self.direction_proj = nn.Linear(directions * inner, directions) if attends else None
 
     def forward(self, tokens: Tensor) -> Tensor:
         batch, height, width, _ = tokens.shape
         directions = len(self.orders)
         x, gate = self.in_proj(tokens.flatten(1, 2)).chunk(2, -1)
-        x = F.silu(causal_conv(x, self.conv1d))
+        x = causal_conv_silu(x, self.conv1d.weight, self.conv1d.bias)
         projected = self.x_proj(x).unflatten(-1, (directions, -1)).permute(2, 0, 1, 3)
         low_rank, B, C = projected.split(self.split_sizes, -1)
         y, _ = selective_scan(
@@ -86,13 +92,13 @@ class MambaMixer(nn.Module):
             self.dt_proj.bias.view(directions, -1),
             scan_orders(self.orders, height, width, tokens.device),
         )
-        return self.out_proj(y.sum(0) / directions * F.silu(gate)).unflatten(1, (height, width))
+        return self.out_proj(self._merged(y) * F.silu(gate)).unflatten(1, (height, width))
 
-
-def causal_conv(tokens: Tensor, conv: nn.Conv1d) -> Tensor:
-    """Apply `conv` to `(N, length, channels)` so that no token sees a later one."""
-    padded = F.pad(tokens, (0, 0, conv.kernel_size[0] - 1, 0))
-    # As a one-row image, because torch has channels-last kernels for 2-D convolutions only.
-    image = padded[:, None].permute(0, 3, 1, 2)
-    out = F.conv2d(image, conv.weight[:, :, None], conv.bias, groups=conv.groups)
-    return out[:, :, 0].transpose(1, 2)
+    def _merged(self, y: Tensor) -> Tensor:
+        if self.direction_proj is None:
+            return y.sum(0) / len(y)
+        # The projection of the joined directions, as a sum that spares joining them.
+        weight = self.direction_proj.weight.unflatten(1, (len(y), -1)).permute(1, 2, 0)
+        logits = (y.flatten(1, 2) @ weight).sum(0) + self.direction_proj.bias
+        shares = logits.T.softmax(0).unflatten(1, y.shape[1:3]).to(y.dtype)
+        return (y * shares[..., None]).sum(0)

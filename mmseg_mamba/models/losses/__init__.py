@@ -1,6 +1,7 @@
+from .consistency import ScaleConsistencyLoss
 from .cross_entropy import HardPixelCrossEntropyLoss, HardPixelSampler, PixelCrossEntropyLoss
 from .dice import ClassDiceLoss
-from .edge import EdgeLoss
+from .edge import EdgeLoss, StructureLoss
 
 __all__ = [
     "ClassDiceLoss",
@@ -8,4 +9,6 @@ __all__ = [
     "HardPixelCrossEntropyLoss",
     "HardPixelSampler",
     "PixelCrossEntropyLoss",
+    "ScaleConsistencyLoss",
+    "StructureLoss",
 ]

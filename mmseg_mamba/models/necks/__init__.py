@@ -1,3 +1,5 @@
+from .hybridseg import CrossScaleFusion
 from .hymambanet import HyMambaNeck
+from .ldmnet import LDMNeck
 
-__all__ = ["HyMambaNeck"]
+__all__ = ["CrossScaleFusion", "HyMambaNeck", "LDMNeck"]

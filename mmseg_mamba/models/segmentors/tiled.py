@@ -5,6 +5,8 @@ from mmseg.models import EncoderDecoder
 from mmseg.registry import MODELS
 from torch import Tensor
 
+from ..layers.batch_norm import tolerate_single_values
+
 _PIXELS_A_BATCH = 512 * 512
 
 
@@ -20,7 +22,14 @@ def _tent(size: int, like: Tensor) -> Tensor:
 @MODELS.register_module()
 class TiledEncoderDecoder(EncoderDecoder):
     """MMSeg's segmentor with a better "slide" mode: tiles are batched, overlaps are blended towards
-    each tile's centre, and the time is linear in the picture's area."""
+    each tile's centre, and the time is linear in the picture's area.
+
+    It also trains on a batch of one.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        tolerate_single_values(self)
 
     def slide_inference(self, inputs: Tensor, batch_img_metas: list[dict[str, Any]]) -> Tensor:
         batch, _, *size = inputs.shape

@@ -21,14 +21,16 @@ _PREFERRED = {"cpu": ("numba",), "cuda": ("triton", "mamba-ssm")}
 _ENVIRONMENT_VARIABLE = "MMSEG_MAMBA_SCAN"
 
 
+def requested_backend(name: str) -> str:
+    return (os.environ.get(_ENVIRONMENT_VARIABLE) or "auto") if name == "auto" else name
+
+
 def choose_backend(device: torch.device | str, name: str = "auto") -> str:
     """Return the back end that `name` means on `device`, or raise if it can't run there.
 
     "auto" is `$MMSEG_MAMBA_SCAN` if that is set, else the first usable one for the device.
     """
-    device = torch.device(device)
-    if name == "auto":
-        name = os.environ.get(_ENVIRONMENT_VARIABLE) or "auto"
+    device, name = torch.device(device), requested_backend(name)
     if name == "auto":
         return _first_usable(device)
     if name not in _MODULES:

@@ -1,0 +1,15 @@
+# MMSeg's SegFormer-B0.
+_base_ = "mmseg::_base_/models/segformer_mit-b0.py"
+
+model = dict(
+    type="TiledEncoderDecoder",
+    data_preprocessor=dict(
+        _delete_=True,
+        type="BandPreProcessor",
+        bgr_to_rgb=True,
+        size=(256, 256),
+        test_cfg=dict(size_divisor=32),
+    ),
+    decode_head=dict(num_classes=2, loss_decode=dict(_delete_=True, type="PixelCrossEntropyLoss")),
+    test_cfg=dict(_delete_=True),
+)

@@ -1,0 +1,6 @@
+# Table 8: DDRNet's trunk.
+_base_ = "ldmnet-s-ram-4way_1xb2-300k_mastr1325-512x512.py"
+
+model = dict(
+    backbone=dict(_delete_=True, type="DDRNetTrunk"), neck=dict(in_channels=(128, 256, 512))
+)

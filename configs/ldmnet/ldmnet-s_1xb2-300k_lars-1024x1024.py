@@ -1,0 +1,11 @@
+_base_ = [
+    "../_base_/models/ldmnet-s.py",
+    "../_base_/datasets/lars.py",
+    "../_base_/schedules/adamw_300k.py",
+    "../_base_/default_runtime.py",
+]
+
+model = dict(
+    data_preprocessor=dict(size=(1024, 1024)),
+    test_cfg=dict(mode="whole"),
+)

@@ -1,0 +1,6 @@
+_base_ = [
+    "../_base_/models/ldmnet-t.py",
+    "../_base_/datasets/folder.py",
+    "../_base_/schedules/quick.py",
+    "../_base_/default_runtime.py",
+]

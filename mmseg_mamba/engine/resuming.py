@@ -1,0 +1,94 @@
+"""What a run takes from a checkpoint: everything, to resume, or the weights that fit."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.config import Config
+from torch import Tensor, nn
+
+from ..errors import InputError
+from ..model_file import ModelCard, load_safely, plain_data, read_checkpoint, weight_mismatch
+from ..models.stem import adapt_stem
+from .work_dir import latest_checkpoint
+
+
+def choose_start(config: Config) -> None:
+    """Settle `resume` and `load_from`, in place. Raises if the run would replace another."""
+    work_dir, resuming = Path(config.work_dir), config.get("resume")
+    if work_dir.exists() and not work_dir.is_dir():
+        raise InputError(f"The work dir {work_dir} is a file.")
+    latest, named = latest_checkpoint(work_dir), config.get("load_from")
+    if any(work_dir.glob("*.pth")) and not (resuming and latest):
+        advice = "Continue it with --resume, or choose" if latest else "Choose"
+        raise InputError(f"{work_dir} already holds a run. {advice} another --work-dir.")
+    source = latest or (named and Path(named)) if resuming else None
+    config.resume = False
+    if source and "message_hub" in load_safely(source):
+        config.resume, config.load_from = True, str(source)
+        _keep_normalisation(config, read_checkpoint(source)[0])
+
+
+def _keep_normalisation(config: Config, earlier: ModelCard | None) -> None:
+    """The weights expect it, even if images have been added since."""
+    learnt = (earlier.network.get("data_preprocessor") or {}) if earlier else {}
+    if learnt.get("mean") is not None and "data_preprocessor" in config.model:
+        config.model.data_preprocessor.update(mean=learnt["mean"], std=learnt["std"])
+
+
+def schedule_of(config: Config) -> dict[str, Any]:
+    """The settings that a checkpoint's optimiser and schedulers would silently override."""
+    length = {key: config.train_cfg.get(key) for key in ("max_iters", "max_epochs")}
+    optimiser, schedulers = config.optim_wrapper.get("optimizer"), config.get("param_scheduler")
+    return plain_data({**length, "optimizer": optimiser, "param_scheduler": schedulers})
+
+
+def check_resumable(
+    path: Path, checkpoint: Mapping[str, Any], config: Config, network: nn.Module, card: ModelCard
+) -> None:
+    if mismatch := weight_mismatch(network, checkpoint["state_dict"]):
+        raise InputError(f"Can't resume {path}, which is of another network: {mismatch}.")
+    earlier = ModelCard.from_meta(checkpoint["meta"], path)
+    if earlier is None:
+        return
+    for what in "classes", "input":
+        if getattr(earlier, what) != getattr(card, what):
+            raise InputError(
+                f"Can't resume {path} on other data: it has the {what} {getattr(earlier, what)}, "
+                f"not {getattr(card, what)}."
+            )
+    for what, now in schedule_of(config).items():
+        if (then := checkpoint["meta"].get("schedule", {}).get(what, now)) != now:
+            raise InputError(
+                f"Can't resume {path} with {what} {now}: its schedule was made for {then}. Repeat "
+                "the run's settings, or start a new run from it with --cfg-options load_from=..."
+            )
+    card.training["pretrained"] = earlier.training["pretrained"]
+
+
+def load_fitting(network: nn.Module, weights: Mapping[str, Tensor], bands: int, path: Path) -> str:
+    """Load all that fits, for fine-tuning on other classes or bands, and say what that was."""
+    own, fitting, adapted = network.state_dict(), {}, []
+    for name, wanted in own.items():
+        given = weights.get(name)
+        if given is not None and given.shape == wanted.shape:
+            fitting[name] = given
+        elif given is not None and _differs_in_bands_only(given, wanted, bands):
+            fitting[name] = adapt_stem(given, bands)
+            adapted.append(name)
+    share = sum(map(torch.numel, fitting.values())) / sum(map(torch.numel, own.values()))
+    if share < 0.5:
+        raise InputError(f"{path} is of another network: {share:.0%} of the weights fit.")
+    network.load_state_dict(fitting, strict=False)
+    fresh = [name for name in own if name not in fitting]
+    shown = ", ".join(fresh[:4]) + (f" and {len(fresh) - 4} more" if fresh[4:] else "")
+    return (
+        f"Loaded {share:.1%} of the weights from {path}"
+        + (f"; adapted to {bands} band(s): {', '.join(adapted)}" if adapted else "")
+        + (f"; not loaded: {shown}" if fresh else "")
+    )
+
+
+def _differs_in_bands_only(given: Tensor, wanted: Tensor, bands: int) -> bool:
+    return given.ndim == 4 and wanted.shape == (len(given), bands, *given.shape[2:])

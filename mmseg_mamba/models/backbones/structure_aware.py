@@ -1,0 +1,66 @@
+"""HybridSeg's structure-aware preprocessing."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from mmengine.model import BaseModule
+from mmseg.registry import MODELS
+from torch import Tensor, nn
+
+from ..layers.conv_blocks import mean_over
+from ..parts import Part, build_part
+
+
+def gaussian_blur(images: Tensor, sigma: int) -> Tensor:
+    """Cut off at two deviations, with the border repeated outwards."""
+    radius, bands = 2 * sigma, images.shape[1]
+    taps = torch.arange(-radius, radius + 1, device=images.device) / sigma
+    weights = (-0.5 * taps**2).softmax(0).to(images.dtype).expand(bands, 1, 1, -1)
+    padded = F.pad(images, [radius] * 4, mode="replicate")
+    return F.conv2d(F.conv2d(padded, weights, groups=bands), weights.mT, groups=bands)
+
+
+@MODELS.register_module()
+class StructureAwarePreprocessing(nn.Module):
+    """SAP, Eq. 6-11: adds gated learnt filters and unsharp masks to `(N, channels, H, W)`."""
+
+    def __init__(self, channels: int, scales: Sequence[int] = (3, 5, 7)) -> None:
+        super().__init__()
+        self.scales = tuple(scales)
+        self.filters = nn.ModuleList(
+            nn.Conv2d(channels, channels, k, padding=k // 2) for k in scales
+        )
+        self.filter_gates = nn.ModuleList(nn.Linear(channels, channels) for _ in scales)
+        self.detail_gates = nn.ModuleList(nn.Linear(channels, channels) for _ in scales)
+        self.alpha = nn.Parameter(torch.tensor(0.5))
+
+    def forward(self, images: Tensor) -> Tensor:
+        structures = [conv(images) for conv in self.filters]
+        structures += [images - gaussian_blur(images, scale) for scale in self.scales]
+        out = images
+        for structure, gate in zip(
+            structures, [*self.filter_gates, *self.detail_gates], strict=True
+        ):
+            weights = self.alpha * gate(mean_over(structure, (2, 3))).sigmoid()
+            out = out + weights[..., None, None] * structure
+        return out
+
+
+@MODELS.register_module()
+class PreprocessedBackbone(BaseModule):
+    """Any `backbone` that takes `in_channels`, behind a learnt `preprocessing` (None for none)."""
+
+    def __init__(
+        self,
+        backbone: Part,
+        in_channels: int = 3,
+        preprocessing: Part | None = {"type": "StructureAwarePreprocessing"},
+        init_cfg: Part | list[Part] | None = None,
+    ) -> None:
+        super().__init__(init_cfg)
+        self.preprocessing = build_part(preprocessing, channels=in_channels)
+        self.backbone = build_part(backbone, in_channels=in_channels)
+
+    def forward(self, images: Tensor) -> Sequence[Tensor]:
+        return self.backbone(self.preprocessing(images))

@@ -1,0 +1,61 @@
+"""HybridSeg's SADM block. Maps are channels-last, `(N, H, W, channels)`."""
+
+import torch
+from mmseg.registry import MODELS
+from torch import Tensor, nn
+
+from ...ops import deformable_sample
+from ...ops.deformable import POINTS
+from ..parts import Part, build_part
+
+FOUR_AXES = ("rows", "columns", "diagonals", "anti_diagonals")
+
+
+@MODELS.register_module()
+class DeformableSampler(nn.Module):
+    """Eq. 20-23, with offsets and masks for each of `groups` groups of channels."""
+
+    def __init__(self, channels: int, groups: int = 8) -> None:
+        super().__init__()
+        if channels % groups:
+            raise ValueError(f"{channels} channels don't divide into {groups} groups.")
+        # One convolution gives each point's x, y and mask. Plain parameters, so that no `init_cfg`
+        # for convolutions can move the offsets from zero.
+        self.weight = nn.Parameter(torch.zeros(groups * POINTS * 3, channels, 3, 3))
+        self.bias = nn.Parameter(torch.zeros(groups * POINTS * 3))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        features = tokens.permute(0, 3, 1, 2)
+        points = torch.conv2d(features, self.weight, self.bias, padding=1).contiguous()
+        offsets, masks = points.unflatten(1, (-1, POINTS, 3)).split([2, 1], 3)
+        return deformable_sample(features, offsets, masks.squeeze(3).sigmoid()).permute(0, 2, 3, 1)
+
+
+@MODELS.register_module()
+class DeformableMambaBlock(nn.Module):
+    """Eq. 27: the input, plus a scan and a deformable sampling of its layer norm.
+
+    The sampling is a sum of nine, so it has a learnt scale that starts at 1/9. Both parts take
+    `channels`; None leaves one out.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        mixer: Part | None = {"type": "MambaMixer", "orders": FOUR_AXES, "attend": True},
+        sampling: Part | None = {"type": "DeformableSampler"},
+    ) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(channels)
+        self.mixer = build_part(mixer, channels=channels) if mixer else None
+        self.sampling = build_part(sampling, channels=channels) if sampling else None
+        if sampling:
+            self.sampling_scale = nn.Parameter(torch.full((channels,), 1 / POINTS))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        normed = self.norm(tokens)
+        if self.mixer is not None:
+            tokens = tokens + self.mixer(normed)
+        if self.sampling is not None:
+            tokens = tokens + self.sampling_scale * self.sampling(normed).contiguous()
+        return tokens

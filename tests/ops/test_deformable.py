@@ -1,0 +1,82 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from mmseg_mamba.ops import deformable_sample
+
+from .reference import assert_all_close, in_float64, outputs_and_gradients
+
+DEVICES = ["cpu"] + ["cuda"] * torch.cuda.is_available()
+
+
+def slow_sample(features, offsets, masks):
+    """Eq. 23, pixel by pixel."""
+    height, width = features.shape[2:]
+    by_group = features.unflatten(1, (masks.shape[1], -1))
+    out = torch.zeros_like(by_group)
+    for n, g, k, row, column in itertools.product(*map(range, masks.shape)):
+        x = column + k % 3 - 1 + offsets[n, g, k, 0, row, column]
+        y = row + k // 3 - 1 + offsets[n, g, k, 1, row, column]
+        for i, j in itertools.product(
+            *((math.floor(v.item()), math.floor(v.item()) + 1) for v in (y, x))
+        ):
+            if 0 <= i < height and 0 <= j < width:
+                weight = (1 - abs(y - i)) * (1 - abs(x - j)) * masks[n, g, k, row, column]
+                out[n, g, :, row, column] += weight * by_group[n, g, :, i, j]
+    return out.flatten(1, 2)
+
+
+def make_inputs(batch, channels, groups, height, width):
+    return dict(
+        features=torch.randn(batch, channels, height, width),
+        offsets=1.5 * torch.randn(batch, groups, 9, 2, height, width),
+        masks=torch.rand(batch, groups, 9, height, width),
+    )
+
+
+def results(sample, inputs):
+    return outputs_and_gradients(lambda **tensors: (sample(**tensors), torch.ones(1)), inputs)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("shape", [(2, 6, 2, 3, 4), (1, 2, 2, 1, 1)])
+def test_output_and_all_gradients_match_the_equation(device, shape):
+    inputs = make_inputs(*shape)
+    got = results(deformable_sample, {name: t.to(device) for name, t in inputs.items()})
+    assert_all_close(got, results(slow_sample, in_float64(inputs)))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_hits_the_right_pixels_of_a_wide_map(device, dtype):
+    features = torch.randn(1, 2, 3, 3000, device=device, dtype=dtype, requires_grad=True)
+    offsets = features.new_zeros(1, 1, 9, 2, 3, 3000)
+    out = deformable_sample(features, offsets, 1 + offsets[:, :, :, 0])
+    out.sum().backward()
+    assert out.dtype == features.grad.dtype == dtype
+    box = F.avg_pool2d(features.float(), 3, 1, 1, divisor_override=1)
+    torch.testing.assert_close(out.float(), box, rtol=0.01, atol=0.01)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.6", reason="needs the current ONNX exporter")
+def test_exports_to_standard_onnx(tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+
+    class Sampler(torch.nn.Module):
+        def forward(self, features, offsets, masks):
+            return deformable_sample(features, offsets, masks)
+
+    traced_on, other = (make_inputs(1, 4, 2, 5, 7) for _ in range(2))
+    torch.onnx.export(Sampler().eval(), tuple(traced_on.values()), tmp_path / "s.onnx", dynamo=True)
+    session = onnxruntime.InferenceSession(tmp_path / "s.onnx", providers=["CPUExecutionProvider"])
+    (got,) = session.run(None, {name: tensor.numpy() for name, tensor in other.items()})
+    np.testing.assert_allclose(got, deformable_sample(**other), atol=1e-5)
+
+
+def test_a_wrong_shape_is_refused():
+    with pytest.raises(ValueError, match="shapes"):
+        deformable_sample(**make_inputs(1, 5, 2, 3, 3))
