@@ -24,9 +24,9 @@ benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/scan.py
 
 # opencv-python needs libGL, which servers and slim containers often lack.
-$(INSTALLED): pyproject.toml setup.py requirements/runtime.txt requirements/dev.txt
+$(INSTALLED): pyproject.toml setup.py $(wildcard requirements/*.txt)
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -e '.[dev]'
+	$(BIN)/python -m pip install -e '.[classic,dev,onnx,pretrain,ray]'
 	$(BIN)/python -c 'import cv2' 2>/dev/null || \
 		$(BIN)/python -m pip install --force-reinstall --no-deps opencv-python-headless
 	touch $@

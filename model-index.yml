@@ -11,6 +11,10 @@ Collections:
   Paper:
     Title: "HybridSeg: An Efficient Multi-Scale Mamba Architecture for Real-Time Semantic Segmentation in Railway Safety Monitoring Systems"
   README: configs/hybridseg/README.md
+- Name: MobileNetV2 water
+  Paper:
+    Title: "Lightweight Deep Neural Network Method for Water Body Extraction from High-Resolution Remote Sensing Images with Multisensors"
+  README: configs/mobilenetv2/README.md
 - Name: Quick recipes
   README: configs/quick/README.md
 Models:
@@ -179,6 +183,24 @@ Models:
 - Name: ldmnet-t_1xb2-300k_mastr1325-512x512
   In Collection: LDMNet
   Config: configs/ldmnet/ldmnet-t_1xb2-300k_mastr1325-512x512.py
+- Name: mobilenetv2_1xb10-20e_water-224x224
+  In Collection: MobileNetV2 water
+  Config: configs/mobilenetv2/mobilenetv2_1xb10-20e_water-224x224.py
+- Name: mobilenetv2_in1k-pre_1xb10-20e_water-224x224
+  In Collection: MobileNetV2 water
+  Config: configs/mobilenetv2/mobilenetv2_in1k-pre_1xb10-20e_water-224x224.py
+- Name: ndwi
+  In Collection: MobileNetV2 water
+  Config: configs/mobilenetv2/ndwi.py
+- Name: random-forest
+  In Collection: MobileNetV2 water
+  Config: configs/mobilenetv2/random-forest.py
+- Name: svm
+  In Collection: MobileNetV2 water
+  Config: configs/mobilenetv2/svm.py
+- Name: unet_1xb10-20e_water-224x224
+  In Collection: MobileNetV2 water
+  Config: configs/mobilenetv2/unet_1xb10-20e_water-224x224.py
 - Name: quick-ddrnet
   In Collection: Quick recipes
   Config: configs/quick/ddrnet.py
@@ -191,12 +213,24 @@ Models:
 - Name: quick-ldmnet
   In Collection: Quick recipes
   Config: configs/quick/ldmnet.py
+- Name: quick-mobilenetv2
+  In Collection: Quick recipes
+  Config: configs/quick/mobilenetv2.py
+- Name: quick-ndwi
+  In Collection: Quick recipes
+  Config: configs/quick/ndwi.py
 - Name: quick-pidnet
   In Collection: Quick recipes
   Config: configs/quick/pidnet.py
+- Name: quick-random-forest
+  In Collection: Quick recipes
+  Config: configs/quick/random-forest.py
 - Name: quick-segformer
   In Collection: Quick recipes
   Config: configs/quick/segformer.py
+- Name: quick-svm
+  In Collection: Quick recipes
+  Config: configs/quick/svm.py
 - Name: quick-unet
   In Collection: Quick recipes
   Config: configs/quick/unet.py

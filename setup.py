@@ -11,6 +11,7 @@ from setuptools import setup
 from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).parent
+EXTRAS = ("classic", "cuda", "dev", "onnx", "pretrain", "ray")
 
 # Packages that supply the same modules under another name. Installing ours over one would break it.
 STAND_INS = {
@@ -63,6 +64,6 @@ class BuildWithMimFiles(build_py):
 
 setup(
     install_requires=runtime_requirements(),
-    extras_require={name: requirements(name) for name in ("cuda", "dev")},
+    extras_require={name: requirements(name) for name in EXTRAS},
     cmdclass={"build_py": BuildWithMimFiles},
 )

@@ -35,6 +35,10 @@ class InputRule:
     resize: list[int] | None = None  # height, width; None is native scale
     keep_ratio: bool = False  # fit within `resize` instead of stretching to it
     pixel_size: float | None = None  # metres, of the training images
+    picture_size: list[int] | None = None  # their median height and width
+    largest_picture: list[int] | None = None
+    band_means: list[float] | None = None
+    band_deviations: list[float] | None = None
 
 
 @dataclass(frozen=True)
@@ -148,7 +152,8 @@ def weight_mismatch(model: nn.Module, weights: Mapping[str, Tensor]) -> str | No
     for name in {**wanted, **weights}:
         if name not in weights or name not in wanted:
             return f"it {'has' if name in weights else 'lacks'} {name}"
-        if wanted[name].shape != weights[name].shape:
+        # A fitted model's arrays are empty until they are loaded.
+        if wanted[name].numel() and wanted[name].shape != weights[name].shape:
             return f"its {name} is {tuple(weights[name].shape)}, not {tuple(wanted[name].shape)}"
     return None
 

@@ -75,3 +75,11 @@ def result_notes(path: Path) -> dict[str, Any] | None:
     record = _record(path)
     intact = record and path.is_file() and file_digest(path) == record.get("digest")
     return record.get("notes") if intact else None
+
+
+def recorded_notes(folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """The results in and below `folder` that were written with notes."""
+    for record in sorted(folder.glob(f"**/{_RECORDS}/*.json")):
+        path = record.parents[1] / record.stem
+        if path.is_file() and (notes := _record(path).get("notes")):
+            yield path, notes

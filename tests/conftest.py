@@ -14,6 +14,7 @@ from mmengine.registry import init_default_scope
 from mmseg_mamba.engine.configs import shipped_configs
 
 from .helpers import TINY_CONFIG, WATER_YAML, make_folder, run
+from .scenes import PONDS, photo_of, save_polygons, save_scene, water_of
 
 
 @pytest.fixture(autouse=True)
@@ -58,3 +59,21 @@ def trained(tmp_path_factory, tiny_config):
 @pytest.fixture(scope="session")
 def trained_on_crops(tmp_path_factory, tiny_config):
     return _train(tmp_path_factory.mktemp("crops"), tiny_config, WATER_YAML)
+
+
+@pytest.fixture(scope="session")
+def per_pixel(tmp_path_factory):
+    """A small random forest from a tiled scene: exact on generated scenes, whatever the tiles."""
+    pytest.importorskip("sklearn")
+    root = tmp_path_factory.mktemp("forest")
+    scene = save_scene(root / "scene.tif", photo_of(water_of(PONDS)))
+    labels = ["--labels", save_polygons(root / "ponds.gpkg", PONDS), "--classes", "land", "water"]
+    assert (
+        run("tile", scene, *labels, "--fully-labelled", "--size", 32, "--out", root / "data") == 0
+    )
+    options = ["--cfg-options", "model.decode_head.trees=3"]
+    assert (
+        run("train", "quick/random-forest", "--data", root / "data", "--work-dir", root, *options)
+        == 0
+    )
+    return root / "model.pth"

@@ -11,9 +11,17 @@ from mmengine.logging import MMLogger
 
 from ..errors import InputError
 from ..version import __version__
-from . import demo, info, predict, test, train
+from . import demo, info, predict, score, test, tile, train
 
-_COMMANDS = {"train": train, "test": test, "predict": predict, "info": info, "demo": demo}
+_COMMANDS = {
+    "train": train,
+    "test": test,
+    "predict": predict,
+    "tile": tile,
+    "score": score,
+    "info": info,
+    "demo": demo,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

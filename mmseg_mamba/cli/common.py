@@ -1,15 +1,22 @@
 """What several commands share."""
 
 import argparse
+import importlib
 import os
 import shlex
 import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config, DictAction
 
 from ..compat import use_device
+from ..datasets.image_files import is_tiff
 from ..engine.configs import load_config, use_data
+from ..errors import InputError
+from ..inference.batch import expand
 
 
 class _Settings(DictAction):
@@ -55,3 +62,30 @@ def shell_command(*words: object) -> str:
     """A command line that the user can paste, whatever their paths hold."""
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
     return join([str(word) for word in words])
+
+
+def add_import_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--import", dest="modules", action="append", default=[], metavar="MODULE",
+        help="import a module that registers parts of your own",
+    )  # fmt: skip
+
+
+def import_modules(modules: Sequence[str]) -> None:
+    for module in modules:
+        sys.path.append(str(Path.cwd()))  # an installed command does not look here by itself
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            raise InputError(f"--import {module} failed: {error}.") from None
+
+
+def rasters_in(inputs: Sequence[Path]) -> list[Path]:
+    """The files given, and the TIFFs of the folders and globs."""
+    found = []
+    for given in inputs:
+        rasters = [path for path in expand(given)[0] if is_tiff(path) or path == given]
+        if not rasters:
+            raise InputError(f"{given} holds no TIFFs.")
+        found += rasters
+    return found

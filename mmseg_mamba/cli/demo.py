@@ -11,7 +11,8 @@ from ..engine.progress import say
 from ..engine.trial import Trial
 from ..engine.work_dir import MODEL_FILE
 from ..errors import InputError
-from ..inference import Predictor
+from ..inference.batch import ModelChoice
+from ..inference.products import Order
 from .common import add_device_option
 from .predict import predict
 from .test import test
@@ -42,6 +43,8 @@ def run(arguments: argparse.Namespace) -> int:
     train(config, work_dir)
     test(Trial(config, work_dir / MODEL_FILE), work_dir)
     out = work_dir / "predictions"
-    status = predict(Predictor(work_dir / MODEL_FILE), [data / "images" / "test"], out, True)
+    status = predict(
+        ModelChoice(work_dir / MODEL_FILE), [data / "images" / "test"], out, Order(overlay=True)
+    )
     say(f"Overlay: {min(out.glob('*_overlay.png'))}")
     return status

@@ -1,59 +1,120 @@
-"""Write a mask for each image."""
+"""Write a mask for each image, and a map with hectares for each georeferenced scene."""
 
 import argparse
-import importlib
-import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ..engine.progress import Meter, new_console, say
 from ..errors import InputError
-from ..inference import Predictor
-from ..inference.batch import plan_jobs, run_job
-from .common import add_device_option
+from ..inference.batch import ModelChoice, Outcome, plan_jobs, run_job, write_areas
+from ..inference.cluster import run_on_ray
+from ..inference.products import Job, Order
+from ..inference.scene import SceneOptions
+from .common import add_device_option, add_import_option, import_modules
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, help="a model.pth")
-    parser.add_argument("inputs", type=Path, nargs="+", metavar="input", help="images or folders")
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where masks go")
-    parser.add_argument("--overlay", action="store_true", help="also write <stem>_overlay.png")
-    parser.add_argument("--bands", type=int, nargs="+", metavar="N", help="which to read, from 1")
+    option = parser.add_argument
+    option("model", type=Path, help="a model.pth")
+    option("inputs", type=Path, nargs="+", metavar="input", help="files, folders or quoted globs")
+    option("--out", type=Path, required=True, metavar="DIR", help="where results go")
+    option("--overlay", "--preview", action="store_true", help="also write <stem>_overlay.png")
+    option("--bands", type=int, nargs="+", metavar="N", help="which to read, from 1")
+    option("--scale", type=float, nargs="+", metavar="X", help="multiply values, by band or all")
+    option("--offset", type=float, nargs="+", metavar="X", help="then add this")
+    option(
+        "--min-size", type=int, default=0, metavar="PIXELS", help="remove smaller specks and holes"
+    )
     add_device_option(parser)
-    parser.add_argument(
-        "--import", dest="modules", action="append", default=[], metavar="MODULE",
-        help="import a module that registers parts of your own",
-    )  # fmt: skip
+    add_import_option(parser)
+
+    option = parser.add_argument_group("georeferenced scenes").add_argument
+    option("--confidence", action="store_true", help="also write <stem>_confidence.tif")
+    option("--polygons", action="store_true", help="also write <stem>.gpkg")
+    option("--resample", action="store_true", help="run at the model's ground resolution")
+    option("--cloud-mask", metavar="FILE", help="a raster; {stem} stands for each scene's stem")
+    option("--cloud-values", type=float, nargs="+", metavar="X", help="default: all but 0")
+    option("--tile", type=int, metavar="PIXELS", help="default: the model's")
+    option("--stride", type=int, metavar="PIXELS", help="default: the model's")
+    option(
+        "--ray", metavar="ADDRESS", help="spread the inputs over a Ray cluster; local starts one"
+    )
+    option("--workers", type=int, metavar="N", help="for --ray local; default: one a core")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    for module in arguments.modules:
-        _import(module)
-    predictor = Predictor(arguments.model, arguments.device, arguments.bands)
-    return predict(predictor, arguments.inputs, arguments.out, arguments.overlay)
+    import_modules(arguments.modules)
+    numbers = (arguments.bands, arguments.scale, arguments.offset)
+    choice = ModelChoice(
+        arguments.model.absolute(),
+        arguments.device,
+        *(values and tuple(values) for values in numbers),
+    )
+    clouds = arguments.cloud_mask and str(Path(arguments.cloud_mask).absolute())
+    scene = SceneOptions(
+        arguments.tile, arguments.stride, arguments.resample, clouds, arguments.cloud_values
+    )
+    order = Order(
+        arguments.overlay, arguments.confidence, arguments.polygons, arguments.min_size, scene
+    )
+    if arguments.ray is None:
+        return predict(choice, arguments.inputs, arguments.out, order)
+    if arguments.workers is not None and arguments.workers < 1:
+        raise InputError("--workers must be at least 1.")
+    classes = replace(choice, device="cpu").load().classes  # this machine need have no GPU
+    out = arguments.out.absolute()
+    jobs = plan_jobs([path.absolute() for path in arguments.inputs], out, order)
+    outcomes = run_on_ray(arguments.ray, arguments.workers, jobs, choice, order, arguments.modules)
+    with Meter("Input", len(jobs)) as meter:
+        return _report(outcomes, jobs, out, classes, meter)
 
 
-def predict(predictor: Predictor, inputs: Sequence[Path], out: Path, with_overlays: bool) -> int:
-    """A bad image is reported and the rest go on; the exit status then is 1."""
-    jobs = plan_jobs(inputs, out, with_overlays)
-    written = 0
-    with Meter("Image", len(jobs)) as meter:
-        for done, job in enumerate(jobs, 1):
-            try:
-                run_job(predictor, job, with_overlays)
-                written += 1
-            except InputError as error:
-                new_console(stderr=True).print(f"error: {error}")
-            meter.update(done)
-    if written:
-        ids = ", ".join(f"{index} {name}" for index, name in enumerate(predictor.classes))
-        say(f"Wrote {written} of {len(jobs)} masks to {out} (pixel values: {ids})")
-    return int(written < len(jobs))
+def predict(choice: ModelChoice, inputs: Sequence[Path], out: Path, order: Order) -> int:
+    """A bad input is reported and the rest go on; the exit status then is 1."""
+    classes, jobs = choice.load().classes, plan_jobs(inputs, out, order)
+    with Meter("Input", len(jobs)) as meter:
+
+        def outcomes() -> Iterator[Outcome]:
+            for done, job in enumerate(jobs):
+
+                def on_tiles(tiles: int, total: int, done: int = done) -> None:
+                    meter.update(done + tiles / total, f"tile {tiles}/{total}")
+
+                yield run_job(job, choice, order, on_tiles)
+
+        return _report(outcomes(), jobs, out, classes, meter)
 
 
-def _import(module: str) -> None:
-    sys.path.append(str(Path.cwd()))  # an installed command does not look here by itself
-    try:
-        importlib.import_module(module)
-    except ImportError as error:
-        raise InputError(f"--import {module} failed: {error}.") from None
+def _report(
+    outcomes: Iterable[Outcome],
+    jobs: Sequence[Job],
+    out: Path,
+    classes: Sequence[str],
+    meter: Meter,
+) -> int:
+    written = skipped = maps = 0
+    errors = new_console(stderr=True)
+    for done, (job, notes, was_skipped, error) in enumerate(outcomes, 1):
+        meter.update(done)
+        if error is not None:
+            errors.print(f"error: {error}")
+            continue
+        written, skipped = written + (not was_skipped), skipped + was_skipped
+        for warning in notes.get("warnings", ()):
+            errors.print(f"warning: {job.image}: {warning}.")
+        if areas := notes.get("areas"):
+            maps += 1
+            sizes = ", ".join(
+                f"{name} {pixels} pixels" if hectares is None else f"{name} {hectares:.4f} ha"
+                for _, name, pixels, hectares in areas["rows"]
+            )
+            reason = f" (no hectares: {areas['why_none']})" if areas["why_none"] else ""
+            meter.console.print(f"{job.image}: {sizes}{reason}")
+    if written or skipped:
+        ids = ", ".join(f"{index} {name}" for index, name in enumerate(classes))
+        unchanged = f", and skipped {skipped} that are up to date" if skipped else ""
+        say(f"Wrote {written} of {len(jobs)} masks to {out}{unchanged} (pixel values: {ids})")
+    if maps:
+        say(f"Areas: {write_areas(out)}")
+    return int(written + skipped < len(jobs))

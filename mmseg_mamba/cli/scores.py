@@ -11,19 +11,24 @@ from ..engine.progress import new_console, say
 from ..evaluation.confusion import CLASS_SCORES
 
 
-def _shown(value: float | None) -> str:
-    return "-" if value is None else str(value) if isinstance(value, int) else f"{value:.2f}"
+def _shown(value: float | None, digits: int = 2) -> str:
+    return "-" if value is None else str(value) if isinstance(value, int) else f"{value:.{digits}f}"
 
 
 def print_table(
-    heading: str, columns: Sequence[str], rows: Sequence[tuple[str, Mapping[str, Any]]]
+    heading: str,
+    columns: Sequence[str],
+    rows: Sequence[tuple[str, Sequence[Any] | Mapping[str, Any]]],
+    digits: int = 2,
 ) -> None:
+    """A row's values are in the order of `columns`, or under their names."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.add_column(heading, overflow="fold")
     for column in columns:
-        table.add_column(column, justify="right", no_wrap=True)
+        table.add_column(Text(column), justify="right", overflow="fold")
     for name, row in rows:
-        table.add_row(Text(name), *(_shown(row[column]) for column in columns))
+        values = [row[column] for column in columns] if isinstance(row, Mapping) else row
+        table.add_row(Text(name), *(_shown(value, digits) for value in values))
     new_console().print(table)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from mmengine.config import Config
 from mmengine.device import get_device
 
-from ..engine import SegRunner
+from ..engine import PixelRunner, SegRunner
 from ..engine.configs import default_work_dir
 from ..engine.mixed_precision import use_mixed_precision
 from ..engine.progress import clock, say
@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     work_dir = Path(arguments.work_dir or default_work_dir(config, arguments.data))
     config.resume = arguments.resume or config.get("resume", False)
     config.compile = config.get("compile") or arguments.compile
-    if arguments.amp:
+    if arguments.amp and "optim_wrapper" in config:
         use_mixed_precision(config)
     train(config, work_dir)
     say(
@@ -47,7 +47,8 @@ def train(config: Config, work_dir: Path) -> None:
     config.work_dir = str(work_dir)
     if get_device() == "cpu":
         _reuse_freed_memory()
-    SegRunner.from_cfg(config).train()
+    runner = PixelRunner if config.get("runner_type") == "PixelRunner" else SegRunner
+    runner.from_cfg(config).train()
     say(f"Trained in {clock(time.monotonic() - start)}. Model: {work_dir / MODEL_FILE}")
 
 

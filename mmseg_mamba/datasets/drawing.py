@@ -51,12 +51,18 @@ def overlay(picture: Picture, mask: np.ndarray, palette: Palette) -> np.ndarray:
     return np.where(mask[..., None] == 0, photo, tinted) if len(palette) == 2 else tinted
 
 
-def write_png(path: Path, pixels: np.ndarray, source: Path, palette: Palette | None = None) -> None:
+def write_png(
+    path: Path,
+    pixels: np.ndarray,
+    source: Path,
+    palette: Palette | None = None,
+    notes: dict[str, Any] | None = None,
+) -> None:
     """Write RGB made from `source`; or, with `palette`, class ids that show in their colours."""
     image = Image.fromarray(pixels)
     if palette is not None:
         image.putpalette(colour_table(palette).tobytes())
-    with writing_result(path, source) as partial:
+    with writing_result(path, source, notes) as partial:
         image.save(partial, "PNG", compress_level=1)
 
 

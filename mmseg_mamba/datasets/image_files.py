@@ -1,7 +1,6 @@
 """Finding and opening image files, with errors that name the file."""
 
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 from PIL import Image, UnidentifiedImageError
 
 from ..errors import InputError
+from ..geo.rasters import open_raster
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", *TIFF_SUFFIXES)
@@ -44,7 +44,7 @@ def list_images(folder: Path) -> list[Path]:
 def _too_large(path: Path) -> InputError:
     return InputError(
         f"{path} has more than {MAX_PIXELS // 10**6} megapixels, the most that is read at once. "
-        "Cut it into tiles."
+        "As a GeoTIFF, `predict` takes any size, and `tile` cuts it up for training."
     )
 
 
@@ -67,16 +67,9 @@ def open_photo(path: Path) -> Iterator[Image.Image]:
 
 
 @contextmanager
-def open_raster(path: Path) -> Iterator[Any]:
-    """Open a TIFF with rasterio, which is slow to import and so is not imported before."""
-    import rasterio
-
-    # A plain TIFF is as welcome as a georeferenced one.
-    warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
-    try:
-        with rasterio.open(path.absolute(), driver="GTiff") as raster:
-            if raster.width * raster.height > MAX_PIXELS:
-                raise _too_large(path)
-            yield raster
-    except rasterio.errors.RasterioError as error:
-        raise InputError(f"{path} can't be read as a TIFF: {error.__cause__ or error}") from None
+def open_tiff(path: Path) -> Iterator[Any]:
+    """Open with rasterio, to be read whole."""
+    with open_raster(path) as raster:
+        if raster.width * raster.height > MAX_PIXELS:
+            raise _too_large(path)
+        yield raster

@@ -71,7 +71,7 @@ class Legend:
         values = self.reading(mask)
         if mask.lossy:
             return self._nearest(mask, values)
-        labels = np.array([self._label(value, mask.nodata) for value in values])
+        labels = np.array([self.label_of(value, mask.nodata) for value in values])
         if (labels == _UNCLAIMED).any():
             raise _unclaimed(mask.path, [values[i] for i in np.flatnonzero(labels == _UNCLAIMED)])
         return labels.astype(np.uint8)
@@ -89,7 +89,7 @@ class Legend:
             return mask.colours
         return mask.values
 
-    def _label(self, value: Value, nodata: float | None) -> int:
+    def label_of(self, value: Value, nodata: float | None) -> int:
         if value in self.claims:
             return self.claims[value]
         is_nan = value != value
@@ -135,12 +135,20 @@ def _listed(values: Iterable[Value]) -> str:
 def _unclaimed(path: Path, values: list[Value]) -> InputError:
     return InputError(
         f"{path} holds {_listed(values)}, which no class claims. "
-        "In dataset.yaml, add it to a class or to 'ignore'."
+        "Add it to a class or to 'ignore', in dataset.yaml or, for a scene, with --classes."
     )
 
 
-def infer_legend(root: Path, masks: Iterable[Mask]) -> Legend:
+def infer_legend(
+    root: Path, masks: Iterable[Mask], advice: str | None = None, ignore: Sequence[Value] = ()
+) -> Legend:
     """The legend of masks that can be read one way only: 0 and 255, or ids from 0 with no gap."""
+
+    def ambiguous(reason: str) -> InputError:
+        example = "classes:\n  land: 0\n  water: '#0000FF'\nignore: [255]"
+        remedy = advice or f"Name them in {root / 'dataset.yaml'}, like this:\n{example}"
+        return InputError(f"The classes of the masks in {root} are unclear: {reason}. {remedy}")
+
     first_seen: dict[Value, Path] = {}
     shown_as: dict[Value, Value] = {}
     zero_is_nodata = False
@@ -151,13 +159,17 @@ def infer_legend(root: Path, masks: Iterable[Mask]) -> Legend:
         elif mask.colours is not None:
             for index, colour in zip(values, mask.colours, strict=True):
                 if shown_as.setdefault(index, colour) != colour:
-                    raise _ambiguous(root, f"{mask.path} has a palette unlike the others")
+                    raise ambiguous(f"{mask.path} has a palette unlike the others")
         if mask.lossy:
             nearest, strange = _match_lossy(mask, values, [0, 255])
             values = [*(255 * nearest).tolist(), *strange]
         zero_is_nodata |= mask.nodata == 0
         for value in values:
-            if value == value and (value != mask.nodata or value in (0, 255)):
+            if (
+                value == value
+                and value not in ignore
+                and (value != mask.nodata or value in (0, 255))
+            ):
                 first_seen.setdefault(value, mask.path)
 
     if first_seen.keys() == {0, 255}:
@@ -166,18 +178,10 @@ def infer_legend(root: Path, masks: Iterable[Mask]) -> Legend:
     if len(ids) < 2 or ids != set(range(len(ids))):
         odd = next((value for value in ids if value not in range(len(ids))), None)
         where = "" if odd is None else f" ({odd} is in {first_seen[odd]})"
-        raise _ambiguous(root, f"they hold {_listed(first_seen) or 'nothing'}{where}")
+        raise ambiguous(f"they hold {_listed(first_seen) or 'nothing'}{where}")
     if zero_is_nodata and len(ids) > 2:
-        raise _ambiguous(root, "0 is tagged as nodata, yet may be a class")
+        raise ambiguous("0 is tagged as nodata, yet may be a class")
     names = (
         ["background", "foreground"] if len(ids) == 2 else [f"class_{i}" for i in range(len(ids))]
     )
     return Legend(names, [(label,) for label in range(len(ids))])
-
-
-def _ambiguous(root: Path, reason: str) -> InputError:
-    return InputError(
-        f"The classes of the masks in {root} are unclear: {reason}. "
-        f"Name them in {root / 'dataset.yaml'}, like this:\n"
-        "classes:\n  land: 0\n  water: '#0000FF'\nignore: [255]"
-    )

@@ -1,14 +1,14 @@
 """Reads a mask file into the values that it holds, whatever way it was saved."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import ImageOps
 
 from ..errors import InputError
-from .image_files import is_tiff, open_photo, open_raster
-from .pictures import raster_palette
+from ..geo.rasters import palette_of
+from .image_files import is_tiff, open_photo, open_tiff
 
 # A number, or a colour as "#RRGGBB". A grey is always its number, so both spellings match.
 Value = int | float | str
@@ -50,26 +50,32 @@ class Mask(NamedTuple):
 
 
 def read_mask(path: Path) -> Mask:
-    palette, nodata = None, None
     if is_tiff(path):
-        with open_raster(path) as raster:
-            pixels, nodata = raster.read().transpose(1, 2, 0), raster.nodata
-            lossy = "JPEG" in str(raster.compression).upper()
-            if raster.colorinterp[0].name == "palette":
-                palette = raster_palette(raster)
-    else:
-        with open_photo(path) as photo:
-            # Pillow does not say which kind a WebP file is; only the lossless has this chunk.
-            lossy_webp = photo.format == "WEBP" and b"VP8L" not in path.read_bytes()
-            lossy = lossy_webp or photo.format in ("JPEG", "MPO")
-            upright = ImageOps.exif_transpose(photo)
-        if upright.mode == "P":
-            palette = np.array(upright.getpalette()).reshape(-1, 3)
-        upright = upright.convert("RGB") if upright.mode == "CMYK" else upright
-        pixels = np.atleast_3d(np.asarray(upright))
-        if upright.mode == "1":
-            pixels, palette = (pixels != 0).astype(np.uint8), _BLACK_AND_WHITE
+        with open_tiff(path) as raster:
+            return raster_mask(path, raster, raster.read().transpose(1, 2, 0))
+    with open_photo(path) as photo:
+        # Pillow does not say which kind a WebP file is; only the lossless has this chunk.
+        lossy_webp = photo.format == "WEBP" and b"VP8L" not in path.read_bytes()
+        lossy = lossy_webp or photo.format in ("JPEG", "MPO")
+        upright = ImageOps.exif_transpose(photo)
+    palette = np.array(upright.getpalette()).reshape(-1, 3) if upright.mode == "P" else None
+    pixels = np.atleast_3d(
+        np.asarray(upright.convert("RGB") if upright.mode == "CMYK" else upright)
+    )
+    if upright.mode == "1":
+        pixels, palette = (pixels != 0).astype(np.uint8), _BLACK_AND_WHITE
+    return _as_runs(path, pixels, palette, lossy, None)
 
+
+def raster_mask(path: Path, raster: Any, pixels: np.ndarray) -> Mask:
+    """`pixels`, `(H, W, bands)`, are some or all of the open `raster`."""
+    lossy = "JPEG" in str(raster.compression).upper()
+    return _as_runs(path, pixels, palette_of(raster), lossy, raster.nodata)
+
+
+def _as_runs(
+    path: Path, pixels: np.ndarray, palette: np.ndarray | None, lossy: bool, nodata: float | None
+) -> Mask:
     coloured = pixels.shape[2] >= 3
     if coloured and (pixels.dtype != np.uint8 or pixels.shape[2] > 4):
         raise InputError(f"{path} is no mask: it has {pixels.shape[2]} bands of {pixels.dtype}.")

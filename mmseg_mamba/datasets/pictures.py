@@ -2,26 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from ..errors import InputError
-from .image_files import is_tiff, open_photo, open_raster
-
-
-class Grid(NamedTuple):
-    """Where a raster lies, in rasterio's types."""
-
-    crs: Any
-    transform: Any
-
-    def pixel_size(self) -> float | None:
-        """A pixel's side in the projection's metres, if there is a projection."""
-        if self.crs is None or not self.crs.is_projected:
-            return None
-        return abs(self.transform.determinant) ** 0.5 * self.crs.linear_units_factor[1]
+from ..geo.grid import Grid
+from ..geo.rasters import BandReader, is_transparency, present_bands
+from .image_files import is_tiff, open_photo, open_tiff
 
 
 class Picture(NamedTuple):
@@ -46,8 +35,9 @@ def read_picture(
 ) -> Picture:
     """Read the `bands` given (from 1), or else all but alpha; as `band_count` bands if given."""
     if is_tiff(path):
-        with open_raster(path) as raster:
-            return _from_raster(raster, path, bands, band_count)
+        with open_tiff(path) as raster:
+            pixels = BandReader(raster, bands, band_count).read()
+            return picture_from_array(pixels, path, None, band_count)._replace(grid=Grid.of(raster))
 
     with open_photo(path):
         # OpenCV, because Pillow cuts 16-bit colour to 8. These flags also follow EXIF's rotation.
@@ -75,7 +65,7 @@ def picture_from_array(
         )
     pixels = pixels if pixels.ndim == 3 else pixels[..., None]
     if bands is not None:
-        pixels = pixels[..., [band - 1 for band in _present(bands, pixels.shape[2], source)]]
+        pixels = pixels[..., [band - 1 for band in present_bands(bands, pixels.shape[2], source)]]
     if band_count not in (None, pixels.shape[2]):
         pixels = _as_band_count(pixels, band_count, source)
 
@@ -89,64 +79,13 @@ def picture_from_array(
     return Picture(floats, pixel_type)
 
 
-def _present(bands: Sequence[int], count: int, source: object) -> Sequence[int]:
-    if count == 1 and len(bands) == 3 and max(bands) <= 3:  # a grey photo among colour ones
-        return [1, 1, 1]
-    if max(bands) > count:
-        raise InputError(f"{source} has {count} band(s), but bands {list(bands)} are needed.")
-    return bands
-
-
 def _as_band_count(pixels: np.ndarray, wanted: int | None, source: object) -> np.ndarray:
     count = pixels.shape[2]
     if (count, wanted) == (1, 3):
         return pixels.repeat(3, 2)
     if (count, wanted) == (3, 1) and (pixels == pixels[..., :1]).all():
         return pixels[..., :1]
-    if (count, wanted) == (4, 3) and _is_transparency(pixels[..., 3]):
+    if (count, wanted) == (4, 3) and is_transparency(pixels[..., 3]):
         return pixels[..., :3]
     hint = " Choose some with --bands, or 'bands' in dataset.yaml." * (count > (wanted or 0))
     raise InputError(f"{source} has {count} band(s), not {wanted}.{hint}")
-
-
-def _is_transparency(band: np.ndarray) -> bool:
-    """GDAL tags a fourth 8-bit band as alpha, near-infrared too. Real alpha is on or off."""
-    if band.dtype not in (np.uint8, np.uint16):
-        return False
-    return bool(((band == 0) | (band == np.iinfo(band.dtype).max)).mean() > 0.95)
-
-
-def _from_raster(
-    raster: Any, path: Path, bands: Sequence[int] | None, band_count: int | None
-) -> Picture:
-    kinds = [kind.name for kind in raster.colorinterp]
-    chosen = list(raster.indexes if bands is None else _present(bands, raster.count, path))
-    missing = np.zeros(raster.shape, bool)
-    data_wanted = band_count == raster.count if bands is None else raster.count in bands
-    if kinds[-1] == "alpha" and not data_wanted:
-        alpha = raster.read(raster.count)
-        if _is_transparency(alpha):
-            missing = alpha == 0
-            chosen = [band for band in chosen if band != raster.count]
-
-    pixels = raster.read(chosen)
-    if raster.nodata is not None:
-        # One band at 0 or 255 is a dark or bright pixel; one at -9999 is a gap.
-        is_nodata = pixels == raster.nodata
-        missing |= is_nodata.all(0) if raster.nodata in (0, 255) else is_nodata.any(0)
-    if [flag.name for flag in raster.mask_flag_enums[0]] == ["per_dataset"]:
-        missing |= raster.read_masks(1) == 0
-
-    pixels = pixels.transpose(1, 2, 0)
-    if kinds[0] == "palette":
-        pixels = raster_palette(raster)[pixels[..., 0]]
-    if missing.any():
-        pixels = np.ma.array(pixels, mask=np.broadcast_to(missing[..., None], pixels.shape))
-    placed = raster.crs is not None or not raster.transform.is_identity
-    grid = Grid(raster.crs, raster.transform) if placed else None
-    return picture_from_array(pixels, path, None, band_count)._replace(grid=grid)
-
-
-def raster_palette(raster: Any) -> np.ndarray:
-    """The colour table of a raster's first band, `(entries, 3)`."""
-    return np.array([colour[:3] for _, colour in sorted(raster.colormap(1).items())], np.uint8)

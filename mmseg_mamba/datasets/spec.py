@@ -68,7 +68,8 @@ def _parse(settings: Any) -> FolderSpec:
     resize, bands = (_counts(settings, key) for key in ("resize", "bands"))
     if resize is not None and len(resize) != 2:
         raise ValueError("'resize' must be [height, width]")
-    return FolderSpec(_legend(settings), resize=resize, bands=bands, **names)
+    legend = parse_legend(settings) if settings.keys() & {"classes", "ignore"} else None
+    return FolderSpec(legend, resize=resize, bands=bands, **names)
 
 
 def _as_list(written: Any) -> list[Any]:
@@ -84,10 +85,9 @@ def _counts(settings: dict[str, Any], key: str) -> tuple[int, ...] | None:
     return tuple(map(int, written))
 
 
-def _legend(settings: dict[str, Any]) -> Legend | None:
+def parse_legend(settings: dict[str, Any]) -> Legend:
+    """From `classes` and `ignore` as text. Raises ValueError."""
     classes = settings.get("classes")
-    if classes is None and "ignore" not in settings:
-        return None
     if isinstance(classes, list) and all(isinstance(name, str) for name in classes):
         raise ValueError("each of 'classes' needs its mask value, as in 'water: 255'")
     if not isinstance(classes, dict) or not 2 <= len(classes) <= MAX_CLASSES:

@@ -28,6 +28,7 @@ class Reading(NamedTuple):
     band_count: int
     pixel_type: str
     pixel_size: float | None
+    shape: tuple[int, ...]  # of its samples
     moments: np.ndarray | None  # mean, variance, minimum and maximum of each band
     fingerprint: bytes | None  # None for a blank image
     class_pixels: np.ndarray
@@ -173,6 +174,7 @@ def _read(
         band_count=bands,
         pixel_type=picture.pixel_type,
         pixel_size=picture.grid.pixel_size() if picture.grid else None,
+        shape=picture.pixels[samples[0].region()].shape[:2],
         moments=moments,
         fingerprint=None if blank else hashlib.sha256(picture.pixels.data).digest(),
         class_pixels=pixels[: len(legend.names)],

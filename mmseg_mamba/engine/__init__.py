@@ -2,6 +2,7 @@
 
 from .loops import ResumableIterLoop
 from .mixed_precision import CpuAmpOptimWrapper
+from .pixel_runner import PixelRunner
 from .runner import SegRunner
 
-__all__ = ["CpuAmpOptimWrapper", "ResumableIterLoop", "SegRunner"]
+__all__ = ["CpuAmpOptimWrapper", "PixelRunner", "ResumableIterLoop", "SegRunner"]

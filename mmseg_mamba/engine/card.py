@@ -20,8 +20,7 @@ def describe(config: Config, dataset_meta: Mapping[str, Any]) -> ModelCard:
     if len(classes) > MAX_CLASSES:
         raise InputError(f"A mask holds at most {MAX_CLASSES} classes, not {len(classes)}.")
     dataset = dataset_of(list(loaders_of(config))[-1])
-    rule = {"band_count": 3, "pixel_type": config.get("pixel_type", "8-bit")}
-    rule["bands_vary"] = config.get("bands_vary", False)
+    rule = {"band_count": 3, "pixel_type": "8-bit", **config.get("data_facts", {})}
     for step in dataset.pipeline:
         if step["type"] == "LoadBands":
             rule.update(bands=step.get("bands"), band_count=step.get("band_count", 3))
@@ -40,7 +39,7 @@ def describe(config: Config, dataset_meta: Mapping[str, Any]) -> ModelCard:
         network=plain_data(for_inference(network)),
         classes=classes,
         palette=plain_data(dataset_meta.get("palette") or default_palette(classes)),
-        input=InputRule(**rule, pixel_size=config.get("pixel_size")),
+        input=InputRule(**plain_data(rule)),
         legend=plain_data(dataset.get("legend")),
     )
 

@@ -56,18 +56,31 @@ def resolve(config: Config) -> list[Survey]:
         )
 
     band_count = _agreed("band counts", surveys, [found.band_count for found in surveys])
-    config.pixel_type = _agreed("pixel types", surveys, [found.pixel_type for found in surveys])
+    pixel_type = _agreed("pixel types", surveys, [found.pixel_type for found in surveys])
     readings = [reading for found in surveys for reading in found.readings[splits[0]]]
-    config.pixel_size = _common_pixel_size([reading.pixel_size for reading in readings])
+    statistics = band_statistics(readings)
+    shapes = [
+        reading.shape for found in surveys for part in found.readings.values() for reading in part
+    ]
+    # The part of `InputRule` that the pipelines do not hold.
+    config.data_facts = {
+        "pixel_type": pixel_type,
+        "pixel_size": _common_pixel_size([reading.pixel_size for reading in readings]),
+        "picture_size": np.median(shapes, 0).astype(int).tolist(),
+        "largest_picture": np.max(shapes, 0).tolist(),
+        "band_means": statistics.mean.tolist(),
+        "band_deviations": statistics.std.tolist(),
+    }
+    weigh_classes(config.model, np.sum([found.class_pixels(splits[0]) for found in surveys], 0))
     fit_network(config.model, len(names), band_count)
-    _fit_normalisation(config, band_statistics(readings))
+    _fit_normalisation(config, statistics)
     if "mode" not in (config.model.get("test_cfg") or {}):
         sizes = [folder.spec.resize for folder in folders]
         _fit_size_rule(config, _agreed("'resize' settings", surveys, sizes))
 
     choices = {folder.spec.bands for folder in folders}
     in_order = (None, tuple(range(1, band_count + 1)))
-    config.bands_vary = len(choices) > 1 and not choices.issubset(in_order)
+    config.data_facts.bands_vary = len(choices) > 1 and not choices.issubset(in_order)
     bands = choices.pop() if len(choices) == 1 else None
     for step in (step for pipeline in _pipelines(config) for step in pipeline):
         if step["type"] == "LoadBands":
@@ -97,6 +110,18 @@ def fit_network(network: ConfigDict, classes: int, band_count: int) -> None:
             for loss in _as_list(head.get("loss_decode")):
                 if loss.get("use_sigmoid"):
                     loss.use_sigmoid = False
+
+
+def weigh_classes(network: ConfigDict, pixels: np.ndarray) -> None:
+    """`class_weight="from_data"`: by the inverse square root of a class's share, averaging 1.
+
+    The plain inverse would make a model claim too much of every rare class.
+    """
+    weights = np.where(pixels > 0, 1 / np.sqrt(np.maximum(pixels, 1)), 0)
+    for head in _as_list(network.decode_head) + _as_list(network.get("auxiliary_head")):
+        for loss in _as_list(head.get("loss_decode")):
+            if loss.get("class_weight") == "from_data":
+                loss.class_weight = (weights / np.average(weights, weights=pixels)).tolist()
 
 
 def _as_list(parts: ConfigDict | list[ConfigDict] | None) -> list[ConfigDict]:
@@ -145,7 +170,7 @@ def _fit_normalisation(config: Config, bands: BandStatistics) -> None:
         return
     offset, scale = bands.mean, bands.std
     if preprocessor.get("scaling") == "unit":
-        eight_bit = config.pixel_type == "8-bit"
+        eight_bit = config.data_facts.pixel_type == "8-bit"
         offset = np.zeros_like(offset) if eight_bit else bands.minimum
         scale = np.full_like(scale, 255) if eight_bit else bands.maximum - bands.minimum
     # A band that never changes has no scale, only rounding error.

@@ -52,17 +52,21 @@ def check_resumable(
     earlier = ModelCard.from_meta(checkpoint["meta"], path)
     if earlier is None:
         return
-    for what in "classes", "input":
-        if getattr(earlier, what) != getattr(card, what):
+    fixed = ("band_count", "pixel_type", "bands", "resize")
+    then, now = (
+        {"classes": each.classes} | {key: getattr(each.input, key) for key in fixed}
+        for each in (earlier, card)
+    )
+    for what in then:
+        if then[what] != now[what]:
             raise InputError(
-                f"Can't resume {path} on other data: it has the {what} {getattr(earlier, what)}, "
-                f"not {getattr(card, what)}."
+                f"Can't resume {path} on other data: {what} was {then[what]}, not {now[what]}."
             )
-    for what, now in schedule_of(config).items():
-        if (then := checkpoint["meta"].get("schedule", {}).get(what, now)) != now:
+    for what, value in schedule_of(config).items():
+        if (planned := checkpoint["meta"].get("schedule", {}).get(what, value)) != value:
             raise InputError(
-                f"Can't resume {path} with {what} {now}: its schedule was made for {then}. Repeat "
-                "the run's settings, or start a new run from it with --cfg-options load_from=..."
+                f"Can't resume {path} with {what} {value}: its schedule was made for {planned}. "
+                "Repeat the run's settings, or start a new one with --cfg-options load_from=..."
             )
     card.training["pretrained"] = earlier.training["pretrained"]
 

@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
@@ -21,7 +21,6 @@ from mmseg.registry import OPTIMIZERS, RUNNERS
 from torch import nn
 
 from ..compat import join_process_group
-from ..datasets.survey import Survey
 from ..errors import InputError
 from ..files import replacing
 from ..inference.complexity import count_parameters
@@ -30,10 +29,10 @@ from ..ops import choose_backend
 from .card import describe, pretrained_sources
 from .hooks import FiniteLossHook, ModelFileHook
 from .mixed_precision import training_precision
-from .progress import Meter, ProgressHook, say
+from .progress import Meter, ProgressHook, introduce, say
 from .resolve import resolve
 from .resuming import check_resumable, choose_start, load_fitting
-from .work_dir import CONFIG_FILE
+from .work_dir import save_config
 
 _RUN_NUMBERS = count(1)
 
@@ -71,7 +70,7 @@ class SegRunner(Runner):
             "experiment_name", f"{Path(cfg.filename or 'run').stem}_{next(_RUN_NUMBERS)}"
         )
         with _blamed_on(cfg):
-            _introduce(resolve(cfg))
+            introduce(resolve(cfg))
             return super().from_cfg(cfg)
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
@@ -137,17 +136,7 @@ class SegRunner(Runner):
     def load_or_resume(self) -> None:
         """The last thing that can refuse a run."""
         super().load_or_resume()
-        self._save_config()
-
-    @master_only
-    def _save_config(self) -> None:
-        config = copy.deepcopy(self.cfg)
-        for key in "experiment_name", "work_dir":  # a later run or test must not land here
-            config.pop(key, None)
-        if config.resume:
-            config.resume, config.load_from = False, None
-        with replacing(Path(self.work_dir, CONFIG_FILE)) as partial:
-            partial.write_text(config.pretty_text, encoding="utf-8")
+        save_config(self.cfg, Path(self.work_dir))
 
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
         if "://" in filename:
@@ -189,21 +178,3 @@ def _check_length(config: Config) -> None:
     for key in "max_iters", "max_epochs", "val_interval":
         if not isinstance(loop.get(key, 1), int) or loop.get(key, 1) < 1:
             raise InputError(f"train_cfg.{key} must be a whole number from 1, not {loop[key]!r}.")
-
-
-def _introduce(surveys: Sequence[Survey]) -> None:
-    for found in surveys:
-        sizes = ", ".join(f"{len(of_split)} {split}" for split, of_split in found.readings.items())
-        pixels = found.class_pixels(next(iter(found.readings)))
-        shares = (
-            f"{name} {own / max(pixels.sum(), 1):.1%}" if own else f"{name} (no pixels)"
-            for name, own in zip(found.folder.legend.names, pixels, strict=True)
-        )
-        say(
-            f"{found.folder.root}: {sizes} images; {found.band_count} band(s), {found.pixel_type}; "
-            + ", ".join(shares)
-        )
-        if found.folder.split("train").by_hash:
-            say("It has no splits of its own, so it is split by a hash of the names.")
-        if unused := found.folder.splits.keys() - found.readings.keys() - {"test"}:
-            say(f"Not used, since they are not named as splits: {', '.join(sorted(unused))}")

@@ -1,82 +1,172 @@
-"""Predicting many files into a folder."""
+"""Predicting many files into a folder: what goes where, and what is done already."""
 
-from collections.abc import Sequence
+import csv
+import glob
+import hashlib
+import io
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..datasets.drawing import colour_table, overlay, write_png
-from ..datasets.image_files import IMAGE_SUFFIXES, list_images
+from ..datasets.image_files import IMAGE_SUFFIXES, MAX_PIXELS, is_tiff, list_images
 from ..errors import InputError
-from ..results import check_replaceable, writing_result
+from ..geo.rasters import open_raster
+from ..results import check_replaceable, file_digest, recorded_notes, result_notes, writing_result
+from ..version import __version__
 from .predictor import Predictor
+from .products import Job, Order, make_photo_products, make_scene_products
+from .scene import is_georeferenced
 
-_OVERLAY_ENDING = "_overlay"
-
-
-class Job(NamedTuple):
-    image: Path
-    output_stem: Path  # the outputs' path, short of their endings
-
-    def output(self, ending: str) -> Path:
-        return self.output_stem.with_name(self.output_stem.name + ending)
+AREAS_FILE = "areas.csv"
 
 
-def plan_jobs(inputs: Sequence[Path], out: Path, with_overlays: bool) -> list[Job]:
-    """A job for each file, and for each image in a folder, whose subfolders are mirrored."""
+@dataclass(frozen=True)
+class ModelChoice:
+    """`Predictor`'s arguments, which unlike a predictor can be sent to a worker."""
+
+    model: Path
+    device: str | None = None
+    bands: tuple[int, ...] | None = None
+    scale: tuple[float, ...] | None = None
+    offset: tuple[float, ...] | None = None
+
+    @cached_property
+    def digest(self) -> str:
+        return file_digest(self.model) if self.model.is_file() else ""
+
+    def load(self) -> Predictor:
+        return _load(self, self.digest)
+
+
+@lru_cache(maxsize=1)  # once a process, however many jobs it gets
+def _load(choice: ModelChoice, digest: str) -> Predictor:
+    return Predictor(choice.model, choice.device, choice.bands, choice.scale, choice.offset)
+
+
+class Outcome(NamedTuple):
+    job: Job
+    notes: dict[str, Any]
+    skipped: bool = False
+    error: str | None = None
+
+
+def expand(given: Path) -> tuple[list[Path], Path]:
+    """The images of a file, folder or glob, and the folder below which their paths are mirrored."""
+    if given.is_file():
+        return [given], given.parent
+    if given.is_dir():
+        return list_images(given), given
+    fixed = next((i for i, part in enumerate(given.parts) if glob.has_magic(part)), None)
+    if fixed is None:
+        raise InputError(f"There is no file or folder {given}.")
+    base = Path(*given.parts[:fixed])
+    matches = sorted(base.glob(Path(*given.parts[fixed:]).as_posix()))
+    shown = [path for path in matches if not any(p[0] == "." for p in path.relative_to(base).parts)]
+    return [path for path in shown if path.suffix.lower() in IMAGE_SUFFIXES], base
+
+
+def plan_jobs(inputs: Sequence[Path], out: Path, order: Order) -> list[Job]:
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file; --out takes a folder.")
     jobs: dict[Path, Job] = {}
     for given in inputs:
-        if not given.exists():
-            raise InputError(f"There is no file or folder {given}.")
-        images, base = ([given], given.parent) if given.is_file() else (list_images(given), given)
-        if given.resolve() in out.resolve().parents:  # an earlier run's results are not inputs
+        images, base = expand(given)
+        if not given.is_file() and base.resolve() in out.resolve().parents:
             images = [image for image in images if out.resolve() not in image.resolve().parents]
         if not images:
             raise InputError(f"{given} holds no images ({', '.join(IMAGE_SUFFIXES)}).")
+        clouds = {order.scene.cloud_mask_of(image) for image in images} - {None}
         for image in images:
-            jobs.setdefault(
-                image.resolve(), Job(image, out / image.relative_to(base).with_suffix(""))
-            )
+            if not any(
+                image.resolve() == mask.resolve()
+                for mask in clouds
+                if mask and mask.name == image.name
+            ):
+                stem = out / image.relative_to(base).with_suffix("")
+                jobs.setdefault(image.resolve(), Job(image, stem, _is_scene(image)))
 
     writers: dict[str, Path] = {}
     for job in jobs.values():
-        for ending in ("", _OVERLAY_ENDING) if with_overlays else ("",):
+        for path in job.outputs(order).values():
             # Without case, since Windows and macOS would take A.png and a.png for one file.
-            other = writers.setdefault(str(job.output(ending)).casefold(), job.image)
-            if other != job.image:
+            if (other := writers.setdefault(str(path).casefold(), job.image)) != job.image:
                 raise InputError(
-                    f"{other} and {job.image} would both be written as {job.output(ending)}. "
-                    "Rename one, or predict them into separate folders."
+                    f"{other} and {job.image} would both be written as {path}. "
+                    "Give the folder that holds both, or predict them into separate folders."
                 )
-        if job.output(job.image.suffix).resolve() in jobs:
+        if job.output_stem.with_name(job.image.name).resolve() in jobs:
             raise InputError(f"{out} holds the input {job.image}; choose another folder for --out.")
+    if any(job.is_scene for job in jobs.values()):
+        check_replaceable(out / AREAS_FILE, None)
     return list(jobs.values())
 
 
-def run_job(predictor: Predictor, job: Job, with_overlay: bool) -> None:
-    """Write `<stem>.png`, or `<stem>.tif` for a georeferenced image."""
-    picture = predictor.read(job.image)
-    mask_path = job.output(".png" if picture.grid is None else ".tif")
-    check_replaceable(mask_path, job.image)
-    mask = predictor.segment(picture)
-    if picture.grid is None:
-        write_png(mask_path, mask, job.image, predictor.palette)
-    else:
-        import rasterio
+def _is_scene(path: Path) -> bool:
+    """A georeferenced TIFF, or one too large to read at once."""
+    try:
+        if is_tiff(path):
+            with open_raster(path) as raster:
+                return is_georeferenced(raster) or raster.width * raster.height > MAX_PIXELS
+    except InputError:
+        pass  # its job will report it
+    return False
 
-        layout = {"dtype": "uint8", "nodata": 255, "compress": "deflate", "tiled": True}
-        with (
-            writing_result(mask_path, job.image) as partial,
-            rasterio.open(
-                partial, "w", "GTiff", *mask.shape[::-1], 1, *picture.grid, **layout
-            ) as out,
-        ):
-            out.write_colormap(1, dict(enumerate(colour_table(predictor.palette).tolist())))
-            out.write(mask, 1)
-    if with_overlay:
-        write_png(
-            job.output(f"{_OVERLAY_ENDING}.png"),
-            overlay(picture, mask, predictor.palette),
-            job.image,
-        )
+
+def run_job(
+    job: Job, choice: ModelChoice, order: Order, on_tiles: Callable[[int, int], None] | None = None
+) -> Outcome:
+    """Make the job's outputs, unless they are there from the same input, model and options."""
+    try:
+        recipe, paths = _recipe(job, choice, order), job.outputs(order).values()
+        earlier = [result_notes(path) or {} for path in paths]
+        if all(notes.get("recipe") == recipe for notes in earlier):
+            return Outcome(job, earlier[-1], skipped=True)
+        for path in paths:
+            check_replaceable(path, job.image)
+        notes: dict[str, Any] = {"recipe": recipe}
+        if job.is_scene:
+            make_scene_products(choice.load(), job, order, notes, on_tiles)
+        else:
+            make_photo_products(choice.load(), job, order, notes)
+        return Outcome(job, notes)
+    except InputError as error:
+        return Outcome(job, {}, error=str(error))
+    except OSError as error:
+        return Outcome(job, {}, error=f"{job.image} failed: {error}")
+
+
+def _recipe(job: Job, choice: ModelChoice, order: Order) -> str:
+    files = [job.image]
+    for path in filter(None, [job.image, order.scene.cloud_mask_of(job.image)] * job.is_scene):
+        with open_raster(path) as raster:
+            files += map(Path, raster.files)  # with its world file, mask and notes
+    contents = [file_digest(path) for path in dict.fromkeys(path.resolve() for path in files)]
+    settings = (choice.bands, choice.scale, choice.offset, order.min_size, order.scene)
+    return hashlib.sha256(
+        repr((__version__, choice.digest, contents, settings)).encode()
+    ).hexdigest()
+
+
+def write_areas(out: Path) -> Path:
+    """List the areas of every map in `out`, from this run and earlier ones."""
+    table = io.StringIO()
+    writer = csv.writer(table)
+    writer.writerow(["scene", "class_id", "class", "pixels", "hectares", "note"])
+    for path, notes in recorded_notes(out):
+        areas = notes.get("areas") or {"rows": []}
+        for label, name, pixels, hectares in areas["rows"]:
+            scene, note = path.relative_to(out).as_posix(), areas["why_none"] or ""
+            measured = "" if hectares is None else f"{hectares:.6f}"
+            writer.writerow([_as_text(scene), label, _as_text(name), pixels, measured, note])
+    text = table.getvalue()
+    with writing_result(out / AREAS_FILE, None) as partial:
+        # Excel takes UTF-8 for a local code page unless it is marked.
+        partial.write_bytes(text.encode("utf-8" if text.isascii() else "utf-8-sig"))
+    return out / AREAS_FILE
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

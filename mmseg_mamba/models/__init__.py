@@ -1,9 +1,10 @@
 """The networks' parts, registered with MMSeg."""
 
-from . import backbones, data_preprocessor, decode_heads, layers, losses, necks, segmentors
+from . import backbones, classic, data_preprocessor, decode_heads, layers, losses, necks, segmentors
 
 __all__ = [
     "backbones",
+    "classic",
     "data_preprocessor",
     "decode_heads",
     "layers",

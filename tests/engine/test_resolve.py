@@ -38,7 +38,9 @@ def test_classes_bands_and_normalisation_come_from_the_data(tmp_path):
     config = resolved("quick/hymambanet", make_rasters(tmp_path))
     head, preprocessor = config.model.decode_head, config.model.data_preprocessor
     assert (config.model.backbone.in_channels, head.num_classes) == (4, 3)
-    assert "out_channels" not in head and config.pixel_size == 10
+    assert "out_channels" not in head and config.data_facts.pixel_size == pytest.approx(
+        10, rel=0.01
+    )
     assert preprocessor.mean == pytest.approx([6200, 5900, 5600, 5300], rel=0.02)
 
 
@@ -93,3 +95,9 @@ def test_unlike_folders_are_not_joined(tmp_path):
 def test_a_class_that_swallows_everything_is_an_error(tmp_path):
     with pytest.raises(InputError, match="fewer than two"):
         resolved("quick/hymambanet", make_folder(tmp_path, yaml="classes: {a: other, b: 1}"))
+
+
+def test_class_weights_come_from_the_training_masks(tmp_path):
+    (loss,) = resolved("quick/mobilenetv2", make_folder(tmp_path)).model.decode_head.loss_decode
+    land, water = loss.class_weight  # three quarters and one quarter of the pixels
+    assert (water / land, 0.75 * land + 0.25 * water) == pytest.approx((3**0.5, 1))

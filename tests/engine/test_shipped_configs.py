@@ -39,13 +39,18 @@ def shrink(config):
             step.update({key: SIZE for key in ("scale", "crop_size") if key in step})
 
 
-@pytest.mark.parametrize("name", shipped_configs())
+FITTED = ("svm", "random-forest", "ndwi")  # see test_pixel_models.py
+
+
+@pytest.mark.parametrize("name", [name for name in shipped_configs() if not name.endswith(FITTED)])
 def test_takes_a_training_step(name, tmp_path):
     config = load_config(name)
     assert config.custom_imports.imports == ["mmseg_mamba"]
     make = next((make for key, make in MAKERS.items() if f"_{key}-" in name), make_folder)
     use_data(config, [str(make(tmp_path / "data"))])
     shrink(config)
+    if "in1k" in name:
+        config.model.backbone.pretrained = None  # see test_mobilenetv2.py
     config.work_dir = str(tmp_path / "run")
     runner = SegRunner.from_cfg(config)
     runner.model.init_weights()

@@ -1,5 +1,6 @@
 """What every network of ours must do."""
 
+import numpy as np
 import pytest
 import torch
 from mmengine.config import ConfigDict
@@ -7,7 +8,7 @@ from mmseg.registry import MODELS
 from torch.testing import assert_close
 
 from mmseg_mamba.engine.configs import load_config
-from mmseg_mamba.engine.resolve import fit_network
+from mmseg_mamba.engine.resolve import fit_network, weigh_classes
 from mmseg_mamba.inference.complexity import count_macs, count_parameters
 from mmseg_mamba.models.logits import choose_classes
 from mmseg_mamba.models.segmentors.multi_view import multi_view_logits, view_logits
@@ -16,7 +17,7 @@ from mmseg_mamba.ops import library
 from .test_losses import samples_of
 
 every_network = pytest.mark.parametrize(
-    "name", ["quick/hymambanet", "quick/ldmnet", "quick/hybridseg"]
+    "name", ["quick/hymambanet", "quick/ldmnet", "quick/hybridseg", "quick/mobilenetv2"]
 )
 PAPER = "hymambanet/hymambanet{}_1xb8-200e_loveda-water-512x512"
 
@@ -24,6 +25,7 @@ PAPER = "hymambanet/hymambanet{}_1xb8-200e_loveda-water-512x512"
 def build(name, classes=2, bands=3, **options):
     settings = load_config(name, {f"model.{key}": value for key, value in options.items()}).model
     fit_network(settings, classes, bands)
+    weigh_classes(settings, np.arange(1, classes + 1))
     model = MODELS.build(settings)
     model.init_weights()
     return model

@@ -65,13 +65,18 @@ class BandJitter(BaseTransform):
 class BandRotate(BaseTransform):
     """With probability `prob`, turns the sample about its centre by up to `degree` either way.
 
-    The corners that come into view get `pad_val` in every band, and are ignored in the masks.
+    It is also moved by up to `shift` of each side. The corners that come into view get `pad_val`
+    in every band, and are ignored in the masks.
     """
 
     def __init__(
-        self, prob: float = 0.5, degree: float = 180.0, pad_val: float | Sequence[float] = 0
+        self,
+        prob: float = 0.5,
+        degree: float = 180.0,
+        pad_val: float | Sequence[float] = 0,
+        shift: float = 0.0,
     ) -> None:
-        self.prob, self.degree, self.pad_val = prob, degree, pad_val
+        self.prob, self.degree, self.pad_val, self.shift = prob, degree, pad_val, shift
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         if np.random.rand() >= self.prob:
@@ -80,6 +85,7 @@ class BandRotate(BaseTransform):
         height, width = image.shape[:2]
         angle = np.random.uniform(-self.degree, self.degree)
         matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), angle, 1)
+        matrix[:, 2] += np.random.uniform(-self.shift, self.shift, 2) * (width, height)
 
         def turn(array: np.ndarray, interpolation: int, border: int) -> np.ndarray:
             return cv2.warpAffine(array, matrix, (width, height), None, interpolation, border)

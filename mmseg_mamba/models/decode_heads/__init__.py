@@ -1,6 +1,13 @@
 from .base import PixelHead
 from .hybridseg import FeatureConsistencyHead, GatedDecoderHead
-from .hymambanet import HyMambaHead
 from .ldmnet import LDMHead
+from .unet import HyMambaHead, UNetHead
 
-__all__ = ["FeatureConsistencyHead", "GatedDecoderHead", "HyMambaHead", "LDMHead", "PixelHead"]
+__all__ = [
+    "FeatureConsistencyHead",
+    "GatedDecoderHead",
+    "HyMambaHead",
+    "LDMHead",
+    "PixelHead",
+    "UNetHead",
+]

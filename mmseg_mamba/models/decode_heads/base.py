@@ -14,18 +14,36 @@ from ..parts import Part
 
 
 class PixelHead(BaseDecodeHead):
-    """MMSeg's head, made right for one output channel: a threshold of 0.5 and a true accuracy."""
+    """MMSeg's head, made right for one output channel: a threshold of 0.5 and a true accuracy.
+
+    Args:
+        subpixels: Above 1, each cell also predicts a correction for this many parts of each of its
+            sides, which places edges more finely for almost no work.
+    """
 
     def __init__(
         self,
         *,
         threshold: float = DEFAULT_THRESHOLD,
         loss_decode: Part | list[Part] = {"type": "PixelCrossEntropyLoss"},
+        subpixels: int = 1,
         **head_settings: Any,
     ) -> None:
         super().__init__(threshold=threshold, loss_decode=loss_decode, **head_settings)
         if self.out_channels == 1 and self.num_classes != 2:
             raise ValueError(f"One output channel can't tell {self.num_classes} classes apart.")
+        self.subpixels = subpixels
+        if subpixels > 1:
+            self.correction = nn.Conv2d(self.channels, self.out_channels * subpixels**2, 1)
+            for parameter in self.correction.parameters():
+                nn.init.zeros_(parameter)
+
+    def cls_seg(self, feat: Tensor) -> Tensor:
+        logits = super().cls_seg(feat)
+        if self.subpixels == 1:
+            return logits
+        smooth = F.interpolate(logits, scale_factor=self.subpixels, mode="bilinear")
+        return smooth + F.pixel_shuffle(self.correction(feat), self.subpixels)
 
     def loss_by_feat(self, seg_logits: Tensor, batch_data_samples: SampleList) -> dict[str, Tensor]:
         labels = self._stack_batch_gt(batch_data_samples)

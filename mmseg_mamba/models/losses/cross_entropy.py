@@ -42,6 +42,8 @@ class PixelCrossEntropyLoss(PixelLoss):
         loss_name: str | None = None,
     ) -> None:
         super().__init__(loss_weight, loss_name)
+        if isinstance(class_weight, str):  # "from_data" has become numbers by now, if it could
+            raise InputError(f"class_weight={class_weight!r} needs numbers, or a FolderDataset.")
         weights = None if class_weight is None else torch.tensor(class_weight, dtype=torch.float32)
         self.register_buffer("class_weight", weights, persistent=False)
 

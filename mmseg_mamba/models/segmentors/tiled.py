@@ -1,3 +1,4 @@
+from itertools import product
 from typing import Any
 
 import torch
@@ -5,18 +6,10 @@ from mmseg.models import EncoderDecoder
 from mmseg.registry import MODELS
 from torch import Tensor
 
+from ...geo.tiling import plan_axis
 from ..layers.batch_norm import tolerate_single_values
 
 _PIXELS_A_BATCH = 512 * 512
-
-
-def _starts(size: int, tile: int, stride: int) -> list[int]:
-    return [*range(0, size - tile, min(stride, tile)), size - tile]
-
-
-def _tent(size: int, like: Tensor) -> Tensor:
-    rising = torch.arange(1, size + 1, device=like.device, dtype=torch.float32)
-    return torch.minimum(rising, rising.flip(0))
 
 
 @MODELS.register_module()
@@ -33,21 +26,20 @@ class TiledEncoderDecoder(EncoderDecoder):
 
     def slide_inference(self, inputs: Tensor, batch_img_metas: list[dict[str, Any]]) -> Tensor:
         batch, _, *size = inputs.shape
-        height, width = map(min, size, self.test_cfg.crop_size)
-        windows = [
-            (..., slice(top, top + height), slice(left, left + width))
-            for top in _starts(size[0], height, self.test_cfg.stride[0])
-            for left in _starts(size[1], width, self.test_cfg.stride[1])
-        ]
-        weight = _tent(height, inputs).outer(_tent(width, inputs))
-        logits, coverage = weight.new_zeros(batch, self.out_channels, *size), weight.new_zeros(size)
-        metas = [{**batch_img_metas[0], "img_shape": weight.shape}]
-        together = max(1, _PIXELS_A_BATCH // (batch * height * width))
-        for first in range(0, len(windows), together):
-            group = windows[first : first + together]
-            tiles = torch.cat([inputs[window] for window in group])
+        rows, columns = map(plan_axis, size, self.test_cfg.crop_size, self.test_cfg.stride)
+        down, across = (
+            torch.from_numpy(axis.weights).to(inputs.device) for axis in (rows, columns)
+        )
+        places = list(
+            product(zip(rows.spans(), down, strict=True), zip(columns.spans(), across, strict=True))
+        )
+        logits = down.new_zeros(batch, self.out_channels, *size)
+        metas = [{**batch_img_metas[0], "img_shape": torch.Size([rows.tile, columns.tile])}]
+        together = max(1, _PIXELS_A_BATCH // (batch * rows.tile * columns.tile))
+        for first in range(0, len(places), together):
+            group = places[first : first + together]
+            tiles = torch.cat([inputs[..., row[0], column[0]] for row, column in group])
             results = self.encode_decode(tiles, metas * len(tiles)).split(batch)
-            for window, result in zip(group, results, strict=True):
-                logits[window] += weight * result
-                coverage[window] += weight
-        return logits.div_(coverage)
+            for (row, column), result in zip(group, results, strict=True):
+                logits[..., row[0], column[0]] += result * column[1] * row[1][:, None]
+        return logits

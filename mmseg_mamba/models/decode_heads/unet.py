@@ -1,4 +1,4 @@
-"""HyMambaNet's decoder."""
+"""The U-Net decoder of HyMambaNet and of the MobileNetV2 network."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -15,7 +15,7 @@ from .base import PyramidHead
 
 
 @MODELS.register_module()
-class HyMambaHead(PyramidHead):
+class UNetHead(PyramidHead):
     """A U-Net decoder over maps listed from fine to coarse; its logits have the finest one's size.
 
     Each step narrows the coarser map to the skip's width, enlarges it, and runs `block` on both.
@@ -23,8 +23,8 @@ class HyMambaHead(PyramidHead):
 
     def __init__(
         self,
-        in_channels: Sequence[int] = (16, 32, 64, 128, 672),
-        block: Part = {"type": "EnhancedVGGBlock"},
+        in_channels: Sequence[int],
+        block: Part = {"type": "PlainUNetBlock"},
         norm_cfg: Part = BATCH_NORM,
         **head_settings: Any,
     ) -> None:
@@ -44,3 +44,16 @@ class HyMambaHead(PyramidHead):
             )
             x = block(torch.cat([skip, enlarged], 1))
         return self.cls_seg(x)
+
+
+@MODELS.register_module()
+class HyMambaHead(UNetHead):
+    """`UNetHead` with HyMambaNet's widths and block."""
+
+    def __init__(
+        self,
+        in_channels: Sequence[int] = (16, 32, 64, 128, 672),
+        block: Part = {"type": "EnhancedVGGBlock"},
+        **head_settings: Any,
+    ) -> None:
+        super().__init__(in_channels, block, **head_settings)

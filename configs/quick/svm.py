@@ -1,0 +1,1 @@
+_base_ = "../mobilenetv2/svm.py"

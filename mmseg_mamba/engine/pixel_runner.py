@@ -1,0 +1,88 @@
+"""Fits the per-pixel models, behind the same command as training."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.config import Config, ConfigDict
+from mmengine.registry import DefaultScope
+from mmseg.registry import DATASETS, RUNNERS
+
+from ..datasets.transforms.loading import swap_red_and_blue
+from ..errors import InputError
+from ..inference.frozen import Normaliser
+from ..model_file import build_network, write_model
+from .card import LOADING_STEPS, describe
+from .configs import dataset_of
+from .progress import Meter, introduce, say
+from .resolve import resolve
+from .resuming import choose_start
+from .work_dir import MODEL_FILE, save_config
+
+
+@RUNNERS.register_module()
+class PixelRunner:
+    def __init__(self, config: Config) -> None:
+        self.config = copy.deepcopy(config)
+
+    @classmethod
+    def from_cfg(cls, cfg: Config) -> "PixelRunner":
+        return cls(cfg)
+
+    def train(self) -> None:
+        config, work_dir = self.config, Path(self.config.work_dir)
+        if config.get("launcher", "none") != "none":
+            raise InputError(f"{config.filename} is fitted in one process; leave out --launcher.")
+        choose_start(config)
+        surveys = resolve(config)
+        introduce(surveys)
+        settings = copy.deepcopy(dataset_of(config.train_dataloader))
+        settings.pipeline = [step for step in settings.pipeline if step["type"] in LOADING_STEPS]
+        with DefaultScope.overwrite_default_scope("mmseg"):
+            dataset = DATASETS.build(ConfigDict(settings, cache_mb=0))
+        card = describe(config, dataset.metainfo)
+        network, seed = build_network(card.network, config.filename), config.randomness.seed or 0
+
+        available = np.sum([found.class_pixels(settings.split) for found in surveys], 0)
+        quota = np.minimum(available, network.decode_head.max_pixels // np.count_nonzero(available))
+        pixels, labels = map(
+            np.concatenate, zip(*_sample(dataset, available, quota, seed), strict=True)
+        )
+        normalise = Normaliser(network.data_preprocessor, pixels.shape[1], torch.device("cpu"))
+        pixels = normalise([pixels[None]])[0, :, 0].T.contiguous().numpy()
+        weights = (available / np.maximum(quota, 1))[labels]
+        say(f"Fitting on {len(labels)} of {available.sum()} pixels")
+        network.decode_head.fit(pixels, labels, weights / weights.mean(), seed)
+
+        facts: dict[str, Any] = {
+            "config": Path(config.filename).stem,
+            "seed": seed,
+            "pretrained": [],
+            "checkpoint": "last",
+        }
+        save_config(config, work_dir)
+        write_model(work_dir / MODEL_FILE, replace(card, training=facts), network.state_dict())
+
+
+def _sample(
+    dataset: Any, available: np.ndarray, quota: np.ndarray, seed: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """`quota[c]` of the `available[c]` pixels of each class, evenly over all images, in one pass."""
+    random = np.random.default_rng(seed)
+    ranks = [
+        np.sort(random.choice(n, k, replace=False)) for n, k in zip(available, quota, strict=True)
+    ]
+    with Meter("Image", len(dataset)) as meter:
+        for index in range(len(dataset)):
+            sample = dataset[index]
+            labels, image = sample["gt_seg_map"].ravel(), swap_red_and_blue(sample["img"])
+            for label, wanted in enumerate(ranks):
+                places = np.flatnonzero(labels == label)
+                here = places[wanted[wanted < len(places)]]
+                ranks[label] = wanted[len(here) :] - len(places)
+                yield image.reshape(len(labels), -1)[here].astype(np.float32), labels[here]
+            meter.update(index + 1)

@@ -1,0 +1,81 @@
+"""Scores predicted maps against reference labels."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..datasets.legend import IGNORED
+from ..datasets.scene_labels import LabelOptions, SceneLabels
+from ..errors import InputError
+from ..geo.grid import Grid, ranges
+from ..geo.maps import class_totals
+from ..geo.rasters import open_raster
+from .confusion import confusion_matrix
+from .scorer import Scorer, Tally
+
+CLASSES_TAG = "classes"  # a JSON list of names, in the maps that we write
+
+_BLOCK = 2048
+
+
+def score_maps(maps: Sequence[Path], options: LabelOptions) -> dict[str, Any]:
+    """`Scorer`'s report with each map as a folder, and `areas` where both have data."""
+    names = _recorded_classes(maps)
+    labels = SceneLabels(options, names)
+    if names and sorted(names) != sorted(labels.names):
+        raise InputError(f"{maps[0]} has the classes {names}, but the labels {labels.names}.")
+    names = names or labels.names
+    to_map_ids = np.full(256, IGNORED, np.uint8)
+    to_map_ids[: len(names)] = [names.index(name) for name in labels.names]
+
+    tallies, totals, notes, unmapped = [], np.zeros((2, 256)), [], 0
+    for path in maps:
+        matrix = np.zeros((len(names), len(names)), np.int64)
+        with open_raster(path) as raster:
+            grid = Grid.of(raster)
+            for window in grid.windows(_BLOCK, _BLOCK):
+                truth = to_map_ids[labels.read(grid, window)]
+                predicted = raster.read(1, window=ranges(window))
+                # Some tools tag 0 as nodata for display; a class id is never taken for a gap.
+                gap = (predicted == IGNORED) | (
+                    (predicted == raster.nodata) & (predicted >= len(names))
+                )
+                unmapped += int((gap & (truth != IGNORED)).sum())
+                truth[gap] = IGNORED
+                matrix += confusion_matrix(truth, predicted, len(names), path)
+                predicted[truth == IGNORED] = IGNORED
+                totals += [class_totals(ids, grid, window)[1] for ids in (truth, predicted)]
+        if not matrix.any():
+            raise InputError(f"No labelled ground of {options.path} has data in {path}.")
+        if grid.why_no_area:
+            notes.append(f"No areas for {path}: {grid.why_no_area}.")
+        tallies.append(Tally(matrix, str(path), "", None, False))
+
+    report = Scorer(names).summarise(tallies)
+    report["areas"] = {
+        name: {
+            "reference_ha": true / 1e4,
+            "predicted_ha": found / 1e4,
+            "error_ha": (found - true) / 1e4,
+            "error_percent": 100 * (found - true) / true if true else None,
+        }
+        for name, true, found in zip(names if not notes else [], *totals.tolist(), strict=False)
+    }
+    if unmapped:
+        notes.append(f"{unmapped} labelled pixels are nodata in the maps, and are left out.")
+    return report | {"notes": notes}
+
+
+def _recorded_classes(maps: Sequence[Path]) -> list[str]:
+    recorded = {}
+    for path in maps:
+        with open_raster(path) as raster:
+            if raster.count != 1 or raster.dtypes[0] != "uint8":
+                raise InputError(f"{path} is not a map of class ids, which has one 8-bit band.")
+            recorded[raster.tags().get(CLASSES_TAG, "[]")] = path
+    if len(recorded) > 1:
+        raise InputError(f"{' and '.join(map(str, recorded.values()))} have different classes.")
+    return json.loads(next(iter(recorded)))

@@ -1,0 +1,125 @@
+"""One-band uint8 maps on disk: written in strips, measured and made Cloud-Optimised."""
+
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from .grid import Grid, Window, ranges
+from .rasters import blaming, open_raster
+
+NODATA = 255
+
+_STRIP = 256
+_AREA_CELL = 64  # a row's pixels are taken to be equally large over this many columns
+_WORKING_FORMAT = {"driver": "GTiff", "dtype": "uint8", "blockysize": 16, "bigtiff": "if_safer"}
+
+
+def _not_written(path: Path) -> InputError:
+    return InputError(f"Writing in {path.parent} failed. Is the disk full?")
+
+
+def strips(raster: Any) -> Iterator[tuple[Window, np.ndarray]]:
+    for window in Grid.of(raster).windows(_STRIP, raster.width):
+        yield window, raster.read(1, window=ranges(window))
+
+
+def _checksum(path: Path) -> int:
+    """Of the pixels as they read back. GDAL does not always raise when a write fails."""
+    checksum = 0
+    try:
+        with open_raster(path) as raster:
+            for _, strip in strips(raster):
+                checksum = zlib.crc32(strip.data, checksum)
+    except InputError:
+        raise _not_written(path) from None
+    return checksum
+
+
+class MapWriter:
+    """Takes a map's blocks row by row, and writes it, unplaced, as a working file."""
+
+    def __init__(self, raster: Any) -> None:
+        self.raster, self.checksum = raster, 0
+
+    def add(self, top: int, left: int, block: np.ndarray) -> None:
+        if left == 0:
+            self.strip = np.empty((len(block), self.raster.width), np.uint8)
+        self.strip[:, left : left + block.shape[1]] = block
+        if left + block.shape[1] == self.raster.width:
+            self.raster.write(
+                self.strip, 1, window=((top, top + len(block)), (0, self.raster.width))
+            )
+            self.checksum = zlib.crc32(self.strip.data, self.checksum)
+
+
+@contextmanager
+def writing_map(path: Path, height: int, width: int) -> Iterator[MapWriter]:
+    import rasterio
+
+    with (
+        blaming(path.parent, "can't be written to"),
+        rasterio.open(path, "w", height=height, width=width, count=1, **_WORKING_FORMAT) as raster,
+    ):
+        writer = MapWriter(raster)
+        yield writer
+    if _checksum(path) != writer.checksum:
+        raise _not_written(path)
+
+
+def class_totals(ids: np.ndarray, grid: Grid, window: Window) -> np.ndarray:
+    """`(2, 256)`: the pixels of each value in `ids`, and their square metres (0 if unknown)."""
+    height, width = ids.shape
+    starts = np.arange(0, width, _AREA_CELL)
+    areas = np.zeros((height, len(starts)))
+    if not grid.why_no_area:
+        centres = (starts + np.minimum(starts + _AREA_CELL, width)) / 2 + window[1].start
+        areas = grid.pixel_areas(np.arange(height) + window[0].start + 0.5, centres, lattice=True)
+    totals = np.zeros((2, 256))
+    run_starts = np.ones(ids.shape, bool)
+    np.not_equal(ids[:, 1:], ids[:, :-1], out=run_starts[:, 1:])
+    run_starts[:, starts] = True
+    first = np.flatnonzero(run_starts)
+    lengths, values = np.diff(first, append=ids.size), ids.ravel()[first]
+    totals[0] = np.bincount(values, lengths, 256)
+    totals[1] = np.bincount(
+        values, lengths * areas[first // width, first % width // _AREA_CELL], 256
+    )
+    return totals
+
+
+def publish(
+    path: Path, target: Path, like: Any, colours: np.ndarray | None, tags: Mapping[str, str]
+) -> None:
+    """Copy a working file to a compressed Cloud-Optimised GeoTIFF, placed as the raster `like` is."""
+    import rasterio
+    import rasterio.shutil
+
+    expected = _checksum(path)
+    with blaming(target.parent, "can't be written to"):
+        with rasterio.open(path, "r+") as raster:
+            raster.nodata = NODATA
+            raster.update_tags(**tags)
+            if like.gcps[0]:
+                raster.gcps = like.gcps
+            if like.rpcs:
+                raster.rpcs = like.rpcs
+            if like.crs:
+                raster.crs = like.crs
+            if not like.transform.is_identity:
+                raster.transform = like.transform
+            if colours is not None:
+                raster.write_colormap(1, dict(enumerate(map(tuple, colours.tolist()))))
+        options = {
+            "compress": "deflate",
+            "level": 3,
+            "resampling": "nearest",
+            "bigtiff": "if_safer",
+        }
+        rasterio.shutil.copy(path, target, driver="COG", **options)
+    if _checksum(target) != expected:
+        raise _not_written(target)
