@@ -50,6 +50,11 @@ def time_interleaved(
     }
 
 
+def high_water_mark() -> int:
+    """The most bytes that this process has had resident, on Linux."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
+
+
 def peak_bytes(call: Callable[[], object], device: str) -> int:
     """How far one call raises the memory in use: torch's count on CUDA, the kernel's on Linux."""
     if device == "cuda":
@@ -57,9 +62,6 @@ def peak_bytes(call: Callable[[], object], device: str) -> int:
         before = torch.cuda.memory_allocated()
         call()
         return torch.cuda.max_memory_allocated() - before
-
-    def high_water_mark() -> int:
-        return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
 
     ctypes.CDLL(None).malloc_trim(0)  # or the call could grow into freed memory unseen
     Path("/proc/self/clear_refs").write_text("5")

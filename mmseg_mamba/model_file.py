@@ -1,7 +1,7 @@
 """Writes and reads `model.pth`: weights and plain data, from which nothing is ever executed."""
 
 import pickle
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -51,6 +51,12 @@ class ModelCard:
     input: InputRule
     legend: dict[str, Any] | None = None  # how the training masks were read
     training: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def tiling(self) -> tuple[Sequence[int], Sequence[int]] | None:
+        """The tile's size and stride, if the network runs in tiles."""
+        testing = self.network.get("test_cfg") or {}
+        return (testing["crop_size"], testing["stride"]) if testing.get("mode") == "slide" else None
 
     def as_meta(self) -> dict[str, Any]:
         """A checkpoint's `meta`, with `dataset_meta` where MMSeg looks for it."""

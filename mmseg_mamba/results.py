@@ -49,6 +49,8 @@ def check_replaceable(path: Path, source: Path | None) -> str | None:
         reason = "is not an earlier result"
     elif record.get("origin") != _origin(source):
         reason = "is the result for another input"
+    elif record.get("growing"):
+        return None
     elif (digest := file_digest(path)) not in (record.get("digest"), record.get("replaces")):
         reason = "has been changed since it was written"
     else:
@@ -83,3 +85,20 @@ def recorded_notes(folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
         path = record.parents[1] / record.stem
         if path.is_file() and (notes := _record(path).get("notes")):
             yield path, notes
+
+
+@contextmanager
+def writing_in_place(path: Path, source: Path | None) -> Iterator[None]:
+    """For a result that others read as it grows, and whose own content says if it is finished."""
+
+    def record(**facts: Any) -> None:
+        with replacing(_record_path(path)) as partial:
+            partial.write_text(json.dumps({"origin": _origin(source), **facts}), encoding="utf-8")
+
+    check_replaceable(path, source)
+    record(growing=True)
+    try:
+        yield
+    finally:
+        if path.is_file():
+            record(digest=file_digest(path))

@@ -1,17 +1,15 @@
 """The `mmseg-mamba` command."""
 
 import argparse
-import logging
 import os
 import sys
 import warnings
 from collections.abc import Sequence
 
-from mmengine.logging import MMLogger
-
 from ..errors import InputError
 from ..version import __version__
-from . import demo, info, predict, score, test, tile, train
+from . import benchmark, demo, export, info, predict, score, test, tile, train
+from .process import quieten_libraries
 
 _COMMANDS = {
     "train": train,
@@ -19,6 +17,8 @@ _COMMANDS = {
     "predict": predict,
     "tile": tile,
     "score": score,
+    "export": export,
+    "benchmark": benchmark,
     "info": info,
     "demo": demo,
 }
@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     try:
         with warnings.catch_warnings():
-            _quieten_libraries()
+            quieten_libraries()
             return _COMMANDS[arguments.command].run(arguments)
     except (InputError, OSError) as error:
         if os.environ.get("MMSEG_MAMBA_DEBUG"):
@@ -45,10 +45,3 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
-
-
-def _quieten_libraries() -> None:
-    """Their warnings are about their own deprecations, or advice that our configs have weighed."""
-    warnings.filterwarnings("ignore", module=r"(mmseg|mmengine|mmcv|PIL)\.")
-    warnings.filterwarnings("ignore", category=FutureWarning)
-    MMLogger.get_instance("mmengine").setLevel(logging.ERROR)

@@ -17,6 +17,7 @@ from ..datasets.image_files import is_tiff
 from ..engine.configs import load_config, use_data
 from ..errors import InputError
 from ..inference.batch import expand
+from ..inference.engine import PRECISIONS
 
 
 class _Settings(DictAction):
@@ -29,6 +30,13 @@ class _Settings(DictAction):
 
 def add_device_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="such as cpu or cuda:1; default: a GPU if there is one")
+
+
+def add_precision_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--precision", choices=PRECISIONS, default="auto",
+        help="auto: a half type if training found that it gives the same masks",
+    )  # fmt: skip
 
 
 def add_config_options(parser: argparse.ArgumentParser) -> None:

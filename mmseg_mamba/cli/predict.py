@@ -9,15 +9,17 @@ from ..engine.progress import Meter, new_console, say
 from ..errors import InputError
 from ..inference.batch import ModelChoice, Outcome, plan_jobs, run_job, write_areas
 from ..inference.cluster import run_on_ray
+from ..inference.frames import is_video
 from ..inference.products import Job, Order
 from ..inference.scene import SceneOptions
-from .common import add_device_option, add_import_option, import_modules
+from .common import add_device_option, add_import_option, add_precision_option, import_modules
+from .video import add_video_options, predict_videos
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     option = parser.add_argument
-    option("model", type=Path, help="a model.pth")
-    option("inputs", type=Path, nargs="+", metavar="input", help="files, folders or quoted globs")
+    option("model", type=Path, help="a model.pth, or an exported .onnx file")
+    option("inputs", nargs="+", metavar="input", help="images, folders, quoted globs or videos")
     option("--out", type=Path, required=True, metavar="DIR", help="where results go")
     option("--overlay", "--preview", action="store_true", help="also write <stem>_overlay.png")
     option("--bands", type=int, nargs="+", metavar="N", help="which to read, from 1")
@@ -27,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--min-size", type=int, default=0, metavar="PIXELS", help="remove smaller specks and holes"
     )
     add_device_option(parser)
+    add_precision_option(parser)
     add_import_option(parser)
 
     option = parser.add_argument_group("georeferenced scenes").add_argument
@@ -41,16 +44,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--ray", metavar="ADDRESS", help="spread the inputs over a Ray cluster; local starts one"
     )
     option("--workers", type=int, metavar="N", help="for --ray local; default: one a core")
+    add_video_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     import_modules(arguments.modules)
     numbers = (arguments.bands, arguments.scale, arguments.offset)
-    choice = ModelChoice(
-        arguments.model.absolute(),
-        arguments.device,
-        *(values and tuple(values) for values in numbers),
-    )
+    bands, scale, offset = (values and tuple(values) for values in numbers)
+    model = arguments.model.absolute()
+    choice = ModelChoice(model, arguments.device, bands, scale, offset, arguments.precision)
     clouds = arguments.cloud_mask and str(Path(arguments.cloud_mask).absolute())
     scene = SceneOptions(
         arguments.tile, arguments.stride, arguments.resample, clouds, arguments.cloud_values
@@ -58,13 +60,21 @@ def run(arguments: argparse.Namespace) -> int:
     order = Order(
         arguments.overlay, arguments.confidence, arguments.polygons, arguments.min_size, scene
     )
+    if any(map(is_video, arguments.inputs)):
+        for_scenes = replace(order, overlay=False, min_size=0) != Order() or arguments.ray
+        if for_scenes or not all(map(is_video, arguments.inputs)):
+            raise InputError("Video needs a command of its own, without images or scene options.")
+        return predict_videos(choice.load(), arguments.inputs, arguments)
+    if arguments.zone or arguments.objects:
+        raise InputError("--zone and --objects are for video, and none of the inputs is one.")
+    inputs = list(map(Path, arguments.inputs))
     if arguments.ray is None:
-        return predict(choice, arguments.inputs, arguments.out, order)
+        return predict(choice, inputs, arguments.out, order)
     if arguments.workers is not None and arguments.workers < 1:
         raise InputError("--workers must be at least 1.")
     classes = replace(choice, device="cpu").load().classes  # this machine need have no GPU
     out = arguments.out.absolute()
-    jobs = plan_jobs([path.absolute() for path in arguments.inputs], out, order)
+    jobs = plan_jobs([path.absolute() for path in inputs], out, order)
     outcomes = run_on_ray(arguments.ray, arguments.workers, jobs, choice, order, arguments.modules)
     with Meter("Input", len(jobs)) as meter:
         return _report(outcomes, jobs, out, classes, meter)

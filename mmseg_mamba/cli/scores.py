@@ -11,8 +11,14 @@ from ..engine.progress import new_console, say
 from ..evaluation.confusion import CLASS_SCORES
 
 
-def _shown(value: float | None, digits: int = 2) -> str:
-    return "-" if value is None else str(value) if isinstance(value, int) else f"{value:.{digits}f}"
+def _shown(value: float | str | None, digits: int = 2) -> str:
+    return (
+        "-"
+        if value is None
+        else str(value)
+        if isinstance(value, int | str)
+        else f"{value:.{digits}f}"
+    )
 
 
 def print_table(
@@ -29,7 +35,10 @@ def print_table(
     for name, row in rows:
         values = [row[column] for column in columns] if isinstance(row, Mapping) else row
         table.add_row(Text(name), *(_shown(value, digits) for value in values))
-    new_console().print(table)
+    console = new_console()
+    if not console.is_terminal:  # a log has no edge at which to fold
+        console.width = 400
+    console.print(table)
 
 
 def print_scores(title: str, scores: Mapping[str, Any]) -> None:

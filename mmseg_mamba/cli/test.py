@@ -16,7 +16,7 @@ from ..engine.testing import run_trial
 from ..engine.trial import Trial
 from ..engine.work_dir import CONFIG_FILE, METRICS_FILE
 from ..files import replacing
-from .common import add_run_options, config_of
+from .common import add_precision_option, add_run_options, config_of
 from .scores import print_report
 
 
@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="write the predicted masks")
     parser.add_argument("--show-dir", type=Path, metavar="DIR", help="write overlay pictures")
     parser.add_argument("--tta", action="store_true", help="average over flips and three scales")
+    add_precision_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -42,6 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
         checkpoint=arguments.checkpoint,
         split=arguments.split,
         tta=arguments.tta,
+        precision=arguments.precision,
         options=arguments.cfg_options,
         mask_dir=arguments.out,
         overlay_dir=arguments.show_dir,

@@ -1,8 +1,6 @@
 """Train a network."""
 
 import argparse
-import ctypes
-import platform
 import time
 from pathlib import Path
 
@@ -15,8 +13,7 @@ from ..engine.mixed_precision import use_mixed_precision
 from ..engine.progress import clock, say
 from ..engine.work_dir import CONFIG_FILE, MODEL_FILE
 from .common import add_run_options, config_of, shell_command
-
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+from .process import reuse_freed_memory
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,15 +43,7 @@ def train(config: Config, work_dir: Path) -> None:
     start = time.monotonic()
     config.work_dir = str(work_dir)
     if get_device() == "cpu":
-        _reuse_freed_memory()
+        reuse_freed_memory()
     runner = PixelRunner if config.get("runner_type") == "PixelRunner" else SegRunner
     runner.from_cfg(config).train()
     say(f"Trained in {clock(time.monotonic() - start)}. Model: {work_dir / MODEL_FILE}")
-
-
-def _reuse_freed_memory() -> None:
-    """glibc hands each large tensor back to the kernel, and every step then faults it in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

@@ -37,6 +37,8 @@ def colour_table(palette: Palette) -> np.ndarray:
 
 def as_photo(picture: Picture) -> np.ndarray:
     """8-bit RGB to look at: the first three bands, stretched unless they are 8-bit already."""
+    if picture.pixels.dtype == np.uint8 and picture.pixels.shape[2] == 3:
+        return picture.pixels
     pixels = picture.pixels[..., [0, 1, 2] if picture.pixels.shape[2] >= 3 else [0, 0, 0]]
     if picture.pixel_type != "8-bit" and not np.isnan(pixels).all():
         low, high = np.nanpercentile(pixels, [2, 98], axis=(0, 1)).astype(np.float32)
@@ -47,8 +49,9 @@ def as_photo(picture: Picture) -> np.ndarray:
 def overlay(picture: Picture, mask: np.ndarray, palette: Palette) -> np.ndarray:
     """The picture tinted by class. Of two classes, the first is left as it is."""
     photo = as_photo(picture)
-    tinted = cv2.addWeighted(photo, 0.5, colour_table(palette)[mask], 0.5, 0)
-    return np.where(mask[..., None] == 0, photo, tinted) if len(palette) == 2 else tinted
+    colours = cv2.LUT(cv2.cvtColor(mask, cv2.COLOR_GRAY2RGB), colour_table(palette)[None])
+    tinted = cv2.addWeighted(photo, 0.5, colours, 0.5, 0)
+    return cv2.copyTo(photo, (mask == 0).view(np.uint8), tinted) if len(palette) == 2 else tinted
 
 
 def write_png(

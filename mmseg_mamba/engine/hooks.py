@@ -9,11 +9,17 @@ from mmengine.dist import master_only
 from mmengine.hooks import Hook
 from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner
+from mmseg.registry import DATASETS
 
 from ..errors import InputError
+from ..inference.predictor import read_model
 from ..model_file import ModelCard, read_checkpoint, write_model
+from .half_precision import check_half_precision
 from .resuming import schedule_of
+from .trial import loading_only, picture_of
 from .work_dir import MODEL_FILE
+
+_CHECKED = 128  # validation pictures, at most, on which half precision is tried
 
 
 def _weights(runner: Runner) -> dict[str, torch.Tensor]:
@@ -75,6 +81,17 @@ class ModelFileHook(Hook):
     def after_train(self, runner: Runner) -> None:
         if self.best is None:
             self._write(runner, "last")
+        if runner.cfg.get("val_dataloader"):
+            self._record_half_precision(runner)
+
+    @master_only
+    def _record_half_precision(self, runner: Runner) -> None:
+        card, weights = read_model(self.path)
+        dataset = DATASETS.build(loading_only(runner.cfg.val_dataloader))
+        chosen = (dataset[index] for index in range(0, len(dataset), len(dataset) // _CHECKED + 1))
+        samples = ((picture_of(sample, card), sample["gt_seg_map"]) for sample in chosen)
+        card.training["half_precision"] = check_half_precision(card, weights, samples)
+        write_model(self.path, card, weights)
 
     def _card(self, runner: Runner, kept: str, iteration: int) -> ModelCard:
         facts = {"seed": runner.seed, "checkpoint": kept, "iteration": iteration}

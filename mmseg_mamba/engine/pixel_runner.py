@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 import torch
-from mmengine.config import Config, ConfigDict
+from mmengine.config import Config
 from mmengine.registry import DefaultScope
 from mmseg.registry import DATASETS, RUNNERS
 
 from ..datasets.transforms.loading import swap_red_and_blue
 from ..errors import InputError
-from ..inference.frozen import Normaliser
+from ..inference.engine import Normaliser
 from ..model_file import build_network, write_model
-from .card import LOADING_STEPS, describe
-from .configs import dataset_of
+from .card import describe
 from .progress import Meter, introduce, say
 from .resolve import resolve
 from .resuming import choose_start
+from .trial import loading_only
 from .work_dir import MODEL_FILE, save_config
 
 
@@ -40,10 +40,9 @@ class PixelRunner:
         choose_start(config)
         surveys = resolve(config)
         introduce(surveys)
-        settings = copy.deepcopy(dataset_of(config.train_dataloader))
-        settings.pipeline = [step for step in settings.pipeline if step["type"] in LOADING_STEPS]
+        settings = loading_only(config.train_dataloader)
         with DefaultScope.overwrite_default_scope("mmseg"):
-            dataset = DATASETS.build(ConfigDict(settings, cache_mb=0))
+            dataset = DATASETS.build(settings)
         card = describe(config, dataset.metainfo)
         network, seed = build_network(card.network, config.filename), config.randomness.seed or 0
 
@@ -71,7 +70,7 @@ class PixelRunner:
 def _sample(
     dataset: Any, available: np.ndarray, quota: np.ndarray, seed: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """`quota[c]` of the `available[c]` pixels of each class, evenly over all images, in one pass."""
+    """`quota[c]` of the `available[c]` pixels of each class, evenly over all images."""
     random = np.random.default_rng(seed)
     ranks = [
         np.sort(random.choice(n, k, replace=False)) for n, k in zip(available, quota, strict=True)

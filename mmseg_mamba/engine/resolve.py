@@ -185,7 +185,9 @@ def _fit_size_rule(config: Config, resize: tuple[int, ...] | None) -> None:
     if resize is None:
         steps = dataset_of(config.train_dataloader).pipeline
         crops = (step.crop_size for step in steps if step["type"] == "RandomCrop")
-        crop = tuple(np.broadcast_to(next(crops, _DEFAULT_CROP), 2).tolist())
+        # No larger than the pictures, or the network would learn mostly from padding.
+        largest = [side + -side % 32 for side in config.data_facts.largest_picture]
+        crop = tuple(np.minimum(next(crops, _DEFAULT_CROP), largest).tolist())
         config.model.test_cfg = {
             "mode": "slide",
             "crop_size": crop,
@@ -193,6 +195,7 @@ def _fit_size_rule(config: Config, resize: tuple[int, ...] | None) -> None:
             **testing,
         }
         preprocessor.update(size=crop, size_divisor=None)
+        _set_crops(config, crop)
         return
 
     config.model.test_cfg = {"mode": "whole", **testing}
@@ -206,9 +209,13 @@ def _fit_size_rule(config: Config, resize: tuple[int, ...] | None) -> None:
         if "Resize" not in kinds:
             step = ConfigDict(type="Resize", scale=resize[::-1], keep_ratio=False)
             pipeline.insert(kinds.index(after) + 1, step)
-        for step in pipeline:
-            if step["type"] == "RandomCrop":
-                step["crop_size"] = resize
+    _set_crops(config, resize)
+
+
+def _set_crops(config: Config, size: tuple[int, ...]) -> None:
+    for step in (step for pipeline in _pipelines(config) for step in pipeline):
+        if step["type"] == "RandomCrop":
+            step["crop_size"] = size
 
 
 def _choose_workers(config: Config) -> None:

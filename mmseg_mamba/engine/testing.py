@@ -11,8 +11,6 @@ from mmengine.dataset import BaseDataset
 from mmengine.dist import all_gather_object, get_dist_info
 
 from ..datasets.drawing import output_name, overlay, write_png, write_prediction
-from ..datasets.pictures import Picture
-from ..datasets.transforms.loading import swap_red_and_blue
 from ..errors import InputError
 from ..evaluation.metric import SCORER_SETTINGS
 from ..evaluation.scorer import Scorer, Tally
@@ -21,9 +19,9 @@ from ..model_file import read_checkpoint
 from ..models.segmentors.multi_view import DEFAULT_SCALES
 from ..results import check_replaceable
 from .progress import Meter
-from .trial import Trial, matching_card, open_dataset
+from .trial import Trial, matching_card, open_dataset, picture_of
 
-_WARM_UP_CALLS = 3
+_WARM_UP_CALLS = 4
 _TRAINING_FACTS = ("config", "seed", "effective_batch", "pretrained", "checkpoint", "iteration")
 
 
@@ -38,7 +36,7 @@ def run_trial(trial: Trial) -> dict[str, Any]:
     card, weights = read_checkpoint(trial.checkpoint)
     dataset, split = open_dataset(trial, card)
     card = matching_card(trial, card, weights, dataset)
-    predictor = Predictor.from_card(card, weights, trial.checkpoint)
+    predictor = Predictor.from_card(card, weights, trial.checkpoint, None, trial.precision)
     scales = trial.config.get("tta_model", {}).get("scales", DEFAULT_SCALES) if trial.tta else None
     evaluator = trial.config.get("test_evaluator")
     settings = evaluator if isinstance(evaluator, dict) else {}
@@ -51,9 +49,7 @@ def run_trial(trial: Trial) -> dict[str, Any]:
     with Meter("Image", len(share)) as meter:
         for index in share:
             sample = dataset[index]
-            picture = Picture(
-                swap_red_and_blue(np.atleast_3d(sample["img"])), card.input.pixel_type
-            )
+            picture = picture_of(sample, card)
             for _ in range(0 if results else _WARM_UP_CALLS):
                 predictor.segment(picture, scales)
             start = time.perf_counter()
@@ -114,11 +110,11 @@ def _output_names(trial: Trial, dataset: BaseDataset) -> list[str]:
 
 
 def _speed(results: Sequence[_Result], predictor: Predictor) -> dict[str, Any]:
-    seconds, device = [result.seconds for result in results], predictor.device
+    seconds, device = [result.seconds for result in results], predictor.engine.device
     hardware = f"{device.type}, {torch.get_num_threads()} threads"
     return {
         "fps": len(results) / sum(seconds),
-        "precision": "float32",
+        "precision": predictor.engine.precision,
         "timing": {
             "method": f"decoded picture to mask, batch 1, after {_WARM_UP_CALLS} warm-up calls",
             "device": torch.cuda.get_device_name(device) if device.type == "cuda" else hardware,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from mmengine.config import Config, ConfigDict
 from mmengine.dataset import BaseDataset
@@ -14,7 +15,9 @@ from mmseg.registry import DATASETS
 
 from ..datasets.dataset import open_folders
 from ..datasets.folder import Folder
+from ..datasets.pictures import Picture
 from ..datasets.survey import survey
+from ..datasets.transforms.loading import swap_red_and_blue
 from ..errors import InputError
 from ..model_file import ModelCard, build_network, weight_mismatch
 from .card import LOADING_STEPS, describe
@@ -30,9 +33,23 @@ class Trial:
     checkpoint: Path
     split: str | None = None
     tta: bool = False
+    precision: str = "auto"
     options: Mapping[str, Any] = field(default_factory=dict)  # those for `model` reach the network
     mask_dir: Path | None = None
     overlay_dir: Path | None = None
+
+
+def loading_only(loader: ConfigDict) -> ConfigDict:
+    """The loader's dataset, with a pipeline that stops once picture and labels are read."""
+    settings = copy.deepcopy(dataset_of(loader))
+    settings.pipeline = [step for step in settings.pipeline if step["type"] in LOADING_STEPS]
+    if is_folder_dataset(settings):
+        settings.cache_mb = 0
+    return settings
+
+
+def picture_of(sample: Mapping[str, Any], card: ModelCard) -> Picture:
+    return Picture(swap_red_and_blue(np.atleast_3d(sample["img"])), card.input.pixel_type)
 
 
 def open_dataset(trial: Trial, card: ModelCard | None) -> tuple[BaseDataset, str]:
@@ -41,8 +58,7 @@ def open_dataset(trial: Trial, card: ModelCard | None) -> tuple[BaseDataset, str
     loader = trial.config.get("val_dataloader" if is_own_split else "test_dataloader")
     if not loader:
         raise InputError(f"{trial.config.filename} has no test_dataloader.")
-    settings = copy.deepcopy(dataset_of(loader))
-    settings.pipeline = [step for step in settings.pipeline if step["type"] in LOADING_STEPS]
+    settings = loading_only(loader)
     if is_folder_dataset(settings):
         _choose_and_check_split(settings, trial, card)
     elif trial.split not in (None, "val", "test"):
@@ -59,7 +75,7 @@ def open_dataset(trial: Trial, card: ModelCard | None) -> tuple[BaseDataset, str
 
 
 def _choose_and_check_split(settings: ConfigDict, trial: Trial, card: ModelCard | None) -> None:
-    settings.update(cache_mb=0, legend=card.legend if card else settings.get("legend"))
+    settings.legend = card.legend if card else settings.get("legend")
     folders = open_folders(settings.get("data_root"), settings.get("preset"), settings.legend)
     labelled = all(folder.has_labels("test") for folder in folders)
     settings.split = trial.split or ("test" if labelled else "val")

@@ -28,7 +28,7 @@ def _overlap(grid: Grid, other: Grid, gap: int) -> bool:
 
 
 def choose_anchors(grids: Sequence[Grid], gap: int) -> list[int]:
-    """For each scene, the first of those that it overlaps or adjoins, directly or through others."""
+    """For each scene, the first of those that it touches, directly or through others."""
     from scipy.sparse.csgraph import connected_components
 
     touching = [

@@ -95,7 +95,7 @@ def class_totals(ids: np.ndarray, grid: Grid, window: Window) -> np.ndarray:
 def publish(
     path: Path, target: Path, like: Any, colours: np.ndarray | None, tags: Mapping[str, str]
 ) -> None:
-    """Copy a working file to a compressed Cloud-Optimised GeoTIFF, placed as the raster `like` is."""
+    """Copy a working file to a compressed Cloud-Optimised GeoTIFF, placed as `like` is."""
     import rasterio
     import rasterio.shutil
 

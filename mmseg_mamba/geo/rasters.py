@@ -16,7 +16,7 @@ _SAMPLED_SIDE = 512
 
 @contextmanager
 def open_raster(path: Path, drivers: Sequence[str] = ("GTiff",)) -> Iterator[Any]:
-    """Open with rasterio. Only `drivers`, since some of GDAL's formats name other files to fetch."""
+    """Open with rasterio. Only `drivers`, since some formats name other files to fetch."""
     import rasterio
 
     # A plain TIFF is as welcome as a georeferenced one.

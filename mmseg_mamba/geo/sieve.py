@@ -18,7 +18,7 @@ class _Pieces(NamedTuple):
 
 
 def _pieces(strip: np.ndarray) -> _Pieces:
-    numbers, classes = np.zeros(strip.shape, np.int32), []
+    numbers, classes = np.zeros(strip.shape, np.int32), list[int]()
     for value in np.flatnonzero(cv2.calcHist([strip], [0], None, [256], [0, 256])).tolist():
         inside = strip == value
         count, labels = cv2.connectedComponents(inside.view(np.uint8), connectivity=4)

@@ -126,7 +126,7 @@ def write_polygons(
 
 
 def _ground_areas(regions: np.ndarray, grid: Grid) -> np.ndarray:
-    """Square metres of polygons in pixel coordinates: by their centroids, halving the large ones."""
+    """Square metres of polygons in pixel coordinates: by centroids, halving the large ones."""
     import shapely
 
     left, top, right, bottom = shapely.bounds(regions).reshape(-1, 4).T

@@ -31,6 +31,7 @@ class ModelChoice:
     bands: tuple[int, ...] | None = None
     scale: tuple[float, ...] | None = None
     offset: tuple[float, ...] | None = None
+    precision: str = "auto"
 
     @cached_property
     def digest(self) -> str:
@@ -42,7 +43,9 @@ class ModelChoice:
 
 @lru_cache(maxsize=1)  # once a process, however many jobs it gets
 def _load(choice: ModelChoice, digest: str) -> Predictor:
-    return Predictor(choice.model, choice.device, choice.bands, choice.scale, choice.offset)
+    return Predictor(
+        choice.model, choice.device, choice.bands, choice.scale, choice.offset, choice.precision
+    )
 
 
 class Outcome(NamedTuple):
@@ -143,7 +146,14 @@ def _recipe(job: Job, choice: ModelChoice, order: Order) -> str:
         with open_raster(path) as raster:
             files += map(Path, raster.files)  # with its world file, mask and notes
     contents = [file_digest(path) for path in dict.fromkeys(path.resolve() for path in files)]
-    settings = (choice.bands, choice.scale, choice.offset, order.min_size, order.scene)
+    settings = (
+        choice.bands,
+        choice.scale,
+        choice.offset,
+        choice.precision,
+        order.min_size,
+        order.scene,
+    )
     return hashlib.sha256(
         repr((__version__, choice.digest, contents, settings)).encode()
     ).hexdigest()

@@ -1,22 +1,23 @@
 """Makes a trained network quick to run, without changing what it computes."""
 
-from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
-import numpy as np
 import torch
-import torch.nn.functional as F
 from mmcv.cnn import ConvModule
-from mmseg.models import EncoderDecoder, SegDataPreProcessor
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from ..errors import InputError
+# oneDNN's name, numbers and variant for the activations that it can do inside a convolution.
+_FUSED: dict[type, tuple[str, list[float], str]] = {
+    nn.ReLU: ("relu", [], ""),
+    nn.ReLU6: ("hardtanh", [0.0, 6.0], ""),
+    nn.GELU: ("gelu", [], "none"),
+}
 
 
-def freeze(network: EncoderDecoder) -> EncoderDecoder:
-    """In place: batch norms are folded into the convolutions before them, kept channels-last."""
-    network.auxiliary_head = None
+def fold_norms(network: nn.Module) -> nn.Module:
+    """In place: each batch norm goes into the convolution before it, kept channels-last."""
     for module in list(network.eval().modules()):
         if isinstance(module, ConvModule) and module.order[:2] == ("conv", "norm"):
             _fold(module, "conv", module.norm_name)
@@ -36,33 +37,57 @@ def _fold(parent: nn.Module, conv_name: str, norm_name: str | None) -> None:
         setattr(parent, str(norm_name), nn.Identity())
 
 
-class Normaliser:
-    """What a data preprocessor does in testing, for RGB arrays and without leaving channels-last."""
+class _PackedConvolution:
+    """A convolution's `forward` through oneDNN, as torch's own compiler calls it on a CPU.
 
-    def __init__(self, preprocessor: SegDataPreProcessor, bands: int, device: torch.device) -> None:
-        if not isinstance(preprocessor, SegDataPreProcessor):
-            raise InputError(
-                f"{type(preprocessor).__name__} is not a preprocessor that we can run."
+    Eager torch lays the weights out anew on every call, and skips oneDNN for small maps.
+    """
+
+    def __init__(self, conv: nn.Conv2d, activation: nn.Module | None, dtype: torch.dtype) -> None:
+        self.weight = conv.weight.to(dtype)
+        self.bias = None if conv.bias is None else conv.bias.to(dtype)
+        self.geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
+        self.activation = _FUSED.get(type(activation), ("none", [], ""))
+        self.packed: tuple[torch.Size, Tensor] | None = None
+
+    def __call__(self, x: Tensor) -> Tensor:
+        operators: Any = torch.ops.mkldnn
+        packed = self.packed
+        if packed is None or packed[0] != x.shape:  # the best layout depends on the map's size
+            weight = self.weight if torch.__version__ >= "2.4" else self.weight.to_mkldnn()
+            laid_out = operators._reorder_convolution_weight(weight, *self.geometry, x.shape)
+            packed = self.packed = x.shape, laid_out
+        x = x.to(self.weight.dtype).contiguous(memory_format=torch.channels_last)
+        convolve = operators._convolution_pointwise.default
+        return convolve(x, packed[1], self.bias, *self.geometry, *self.activation)
+
+
+def pack_convolutions(network: nn.Module, dtype: torch.dtype, exact: nn.Module | None) -> None:
+    """In place, on an x86 CPU, after `fold_norms`. The layer `exact` stays in float32."""
+    if (
+        not torch.backends.mkldnn.is_available()
+        or "AVX" not in torch.backends.cpu.get_cpu_capability()
+    ):
+        return
+    activations: dict[nn.Module, nn.Module] = {}
+    block: Any
+    for block in network.modules():
+        if type(block) is ConvModule and block.with_activation and _packable(block.conv):
+            is_next = block.order[0] == "conv" and isinstance(
+                block.norm or nn.Identity(), nn.Identity
             )
-        # Three bands reach a preprocessor as BGR.
-        self.reverse = bands == 3 and not preprocessor.channel_conversion
-        self.mean, self.std = (
-            getattr(preprocessor, name, torch.tensor(default)).flatten().float().to(device)
-            for name, default in (("mean", 0), ("std", 1))
-        )
-        self.padding, self.pad_value = dict(preprocessor.test_cfg or {}), preprocessor.pad_val
+            is_exact = getattr(block.activate, "approximate", "none") == "none"
+            if is_next and is_exact and type(block.activate) in _FUSED:
+                activations[block.conv], block.with_activation = block.activate, False
+    for conv in network.modules():
+        if isinstance(conv, nn.Conv2d) and _packable(conv):
+            own_type = torch.float32 if conv is exact else dtype
+            conv.forward = _PackedConvolution(conv, activations.get(conv), own_type)  # type: ignore[method-assign, assignment]
 
-    def __call__(self, pictures: Sequence[np.ndarray]) -> Tensor:
-        """`(N, bands, H, W)`, padded below and to the right if the network needs that."""
-        pixels = torch.from_numpy(np.stack(pictures)).to(self.mean.device)
-        inputs = ((pixels.flip(3) if self.reverse else pixels) - self.mean).div_(self.std)
-        if pixels.is_floating_point():
-            inputs.nan_to_num_(0.0)
-        divisor, least = self.padding.get("size_divisor") or 1, self.padding.get("size") or (0, 0)
-        down, right = (
-            max(-side % divisor, low - side)
-            for side, low in zip(inputs.shape[1:3], least, strict=True)
-        )
-        if down or right:
-            inputs = F.pad(inputs, (0, 0, 0, right, 0, down), value=self.pad_value)
-        return inputs.permute(0, 3, 1, 2)
+
+def _packable(conv: nn.Module) -> bool:
+    return (
+        type(conv) is nn.Conv2d
+        and conv.padding_mode == "zeros"
+        and not isinstance(conv.padding, str)
+    )

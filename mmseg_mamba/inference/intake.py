@@ -58,7 +58,7 @@ class Intake:
         deviations = np.maximum(self.rule.band_deviations or 0, 1e-12)
         numbers = list(self.bands or range(1, len(means) + 1))
         doubts = [
-            f"band {number} averages {mean:.4g}, against {typical:.4g} ± {deviation:.3g} in training"
+            f"band {number} averages {mean:.4g}; in training, {typical:.4g} ± {deviation:.3g}"
             for number, mean, typical, deviation in zip(
                 numbers, means, usual, deviations, strict=True
             )

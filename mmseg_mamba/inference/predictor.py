@@ -18,12 +18,13 @@ from ..datasets.legend import IGNORED
 from ..datasets.pictures import Picture, picture_from_array, read_picture
 from ..errors import InputError
 from ..geo.rasters import open_raster
-from ..model_file import ModelCard, build_network, read_checkpoint, weight_mismatch
-from ..models.logits import choose_classes
-from ..models.segmentors.multi_view import multi_view_logits, view_logits
-from ..ops import choose_backend
-from .frozen import Normaliser, freeze
+from ..model_file import ModelCard, read_checkpoint
+from ..models.logits import choose_classes, logit_limit
+from ..models.segmentors.multi_view import multi_view_logits
+from ..models.segmentors.tiled import padded_forward, tiled_logits
+from .engine import Engine, TorchEngine, load_network
 from .intake import Intake
+from .onnx_engine import OnnxEngine
 from .scene import SceneOptions, is_georeferenced, open_scene
 
 Source = str | os.PathLike[str] | np.ndarray | Image.Image
@@ -36,12 +37,16 @@ class Predictor:
     """A trained model that reads, sizes and normalises pictures as it did in training.
 
     Args:
-        model: The path of a `model.pth`.
+        model: The path of a `model.pth`, or of an exported `.onnx` file.
         device: Such as "cpu" or "cuda:1". Default: a GPU if there is one.
         bands: Which of an input's bands the model reads, from 1. Default: as in training.
         scale, offset: Bring other values to the model's, as `value * scale + offset`. One number,
             or one for each band.
+        precision: "float32", "float16" or "bfloat16". "auto" takes a half type if the hardware
+            has it and training found that it gives this model's masks.
     """
+
+    engine: Engine
 
     def __init__(
         self,
@@ -50,18 +55,23 @@ class Predictor:
         bands: Sequence[int] | None = None,
         scale: Numbers = None,
         offset: Numbers = None,
+        precision: str = "auto",
     ) -> None:
-        card, weights = read_checkpoint(Path(model))
-        if card is None:
-            raise InputError(f"{model} does not describe its network. Use a run's model.pth.")
-        if bands is None and card.input.bands_vary:
+        if Path(model).suffix.lower() == ".onnx":
+            self.engine = exported = OnnxEngine(Path(model), device, precision)
+            self.card = exported.card
+        else:
+            self.card, weights = read_model(Path(model))
+            network = load_network(self.card, weights, model)
+            self.engine = TorchEngine(self.card, network, usable_device(device), precision)
+        rule = self.card.input
+        if bands is None and rule.bands_vary:
             raise InputError(
                 f"{model} was trained on folders that chose different bands. "
                 "Say which to read, with --bands (in Python, bands=)."
             )
-        self._set_up(card, weights, model, device)
         numbers = [None if given is None else np.ravel(given).tolist() for given in (scale, offset)]
-        self.intake = Intake(card.input, card.input.bands if bands is None else bands, *numbers)
+        self.intake = Intake(rule, rule.bands if bands is None else bands, *numbers)
 
     @classmethod
     def from_card(
@@ -70,28 +80,12 @@ class Predictor:
         weights: Mapping[str, Tensor],
         source: object,
         device: str | torch.device | None = None,
+        precision: str = "auto",
     ) -> "Predictor":
-        predictor = cls.__new__(cls)
-        predictor._set_up(card, weights, source, device)
-        predictor.intake = Intake(card.input, card.input.bands)
+        predictor, network = cls.__new__(cls), load_network(card, weights, source)
+        predictor.card, predictor.intake = card, Intake(card.input, card.input.bands)
+        predictor.engine = TorchEngine(card, network, usable_device(device), precision)
         return predictor
-
-    def _set_up(
-        self,
-        card: ModelCard,
-        weights: Mapping[str, Tensor],
-        source: object,
-        device: str | torch.device | None,
-    ) -> None:
-        self.card, self.device = card, usable_device(device)
-        choose_backend(self.device)
-        network = build_network(card.network, source)
-        if mismatch := weight_mismatch(network, weights):
-            raise InputError(f"{source} does not fit its network: {mismatch}.")
-        network.load_state_dict(weights)
-        self.network = freeze(network.to(self.device))
-        self.normalise = Normaliser(network.data_preprocessor, card.input.band_count, self.device)
-        self.threshold: float | None = network.decode_head.threshold
 
     @property
     def classes(self) -> list[str]:
@@ -141,39 +135,58 @@ class Predictor:
     @torch.inference_mode()
     def segment(self, picture: Picture, tta_scales: Sequence[float] | None = None) -> np.ndarray:
         """The mask of a picture from `read`; with `tta_scales`, averaged over views of it."""
-        size = picture.pixels.shape[:2]
+        engine, size = self.engine, picture.pixels.shape[:2]
         height, width = self.network_size(*size)
-        inputs = self.normalise([_resized(picture.pixels, (height, width))])
+        inputs = engine.prepare([_resized(picture.pixels, (height, width))])
         if tta_scales is None:
-            logits = view_logits(self.network, inputs)
+            logits = self._logits(inputs)
         else:
-            logits = multi_view_logits(self.network, inputs, tta_scales)
-        channels = (self._enlarged(one, size) for one in logits[..., :height, :width].split(1, 1))
-        mask = choose_classes(channels, self.threshold)[0, 0].cpu().numpy()
+            logits = multi_view_logits(self._logits, inputs, tta_scales)
+        logits = logits[..., :height, :width]
+        if logits.is_cpu and (height, width) != size:
+            from ..ops.enlarged_argmax import enlarged_argmax
+
+            limit = logit_limit(engine.threshold)
+            mask = enlarged_argmax(logits[0], size, engine.align_corners, limit)
+        else:
+            channels = (self._enlarged(one, size) for one in logits.split(1, 1))
+            mask = choose_classes(channels, engine.threshold)[0, 0].cpu().numpy()
         if (missing := picture.missing()) is not None:
             mask[missing] = IGNORED
         return mask
 
+    def _logits(self, inputs: Tensor) -> Tensor:
+        if (tiling := self.card.tiling) is None:
+            return self.engine(inputs)
+        return tiled_logits(self.engine, inputs, *tiling, self.engine.blank)
+
     @torch.inference_mode()
     def tile_logits(
-        self, tiles: Sequence[np.ndarray], network_size: tuple[int, ...], smoothly: bool
+        self,
+        tiles: Sequence[np.ndarray],
+        size: tuple[int, ...],
+        smoothly: bool,
+        least: Sequence[int],
     ) -> Sequence[np.ndarray]:
-        """`(channels, H, W)` for equal tiles, each seen whole at `network_size`."""
+        """`(channels, H, W)` for equal tiles, each seen whole at `size`, padded to `least`."""
         if not tiles:
             return []
-        inputs = self.normalise([_resized(tile, network_size, smoothly) for tile in tiles])
-        logits = self.network.encode_decode(inputs, [{"img_shape": inputs.shape[2:]}] * len(tiles))
-        logits = self._enlarged(
-            logits[..., : network_size[0], : network_size[1]], tiles[0].shape[:2]
-        )
-        return list(logits.float().cpu().contiguous().numpy())
+        inputs = self.engine.prepare([_resized(tile, size, smoothly) for tile in tiles])
+        logits = padded_forward(self.engine, inputs, least, self.engine.blank)
+        logits = self._enlarged(logits[..., : size[0], : size[1]], tiles[0].shape[:2])
+        return list(logits.cpu().contiguous().numpy())
 
     def _enlarged(self, logits: Tensor, size: tuple[int, ...]) -> Tensor:
         if logits.shape[2:] == size:
             return logits
-        return F.interpolate(
-            logits, size, mode="bilinear", align_corners=self.network.align_corners
-        )
+        return F.interpolate(logits, size, mode="bilinear", align_corners=self.engine.align_corners)
+
+
+def read_model(path: Path) -> tuple[ModelCard, dict[str, Tensor]]:
+    card, weights = read_checkpoint(path)
+    if card is None:
+        raise InputError(f"{path} does not describe its network. Use a run's model.pth.")
+    return card, weights
 
 
 def _resized(pixels: np.ndarray, size: tuple[int, ...], smoothly: bool = False) -> np.ndarray:

@@ -99,13 +99,13 @@ class Scene:
         return self.read(None, sample_shape(self.grid.height, self.grid.width, side))
 
     def _plan_tiles(self) -> None:
-        """Sets the tiles in the scene's pixels, and `zoom`, the network's pixels for one of those."""
-        rule, testing = self.predictor.card.input, self.predictor.network.test_cfg
+        """Tiles are in the scene's pixels; `zoom` is the network's pixels for one of those."""
+        rule, tiling = self.predictor.card.input, self.predictor.card.tiling
         shape, options = np.array(self.raster.shape), self.options
         ratio = self._pixel_size_ratio()
         zoom = np.full(2, ratio)
-        if testing.get("mode") == "slide" and rule.resize is None:
-            tile, stride = np.array(testing.crop_size), np.array(testing.stride)
+        if tiling is not None and rule.resize is None:
+            tile, stride = map(np.array, tiling)
         else:
             # The model saw whole pictures. A scene far larger than those is cut to their size.
             seen = np.array(rule.picture_size or rule.resize or (512, 512))
@@ -115,6 +115,8 @@ class Scene:
             stride, zoom = np.maximum(tile * 3 // 4, 1), zoom * tile / seen
         if options.tile is not None:
             tile, stride = np.full(2, options.tile), np.maximum(options.tile * stride // tile, 1)
+        # A scene smaller than the model's tile is filled up, as in `Predictor`.
+        self.least = np.minimum(tile, tiling[0]).tolist() if tiling else [1, 1]
         stride = stride if options.stride is None else np.full(2, options.stride)
         tile, stride = (
             np.maximum(each / zoom, 1).round().astype(int).tolist() for each in (tile, stride)
@@ -148,7 +150,7 @@ class Scene:
         gaps: list[np.ndarray | None] = []
         for top, left, values in blend(self.rows, self.columns, self._logits(gaps, on_tiles)):
             logits = torch.from_numpy(values)
-            classes = choose_classes(logits, self.predictor.threshold)
+            classes = choose_classes(logits, self.predictor.engine.threshold)
             layers = [classes.numpy()]
             if with_confidence:
                 chances = class_probabilities(logits[None])[0].gather(0, classes[None].long())[0]
@@ -166,15 +168,17 @@ class Scene:
         count = len(self.rows.starts) * len(self.columns.starts)
         windows = product(self.rows.spans(), self.columns.spans())
         size, largest = (self.rows.tile, self.columns.tile), np.prod(self.network_size)
-        budget = _PIXELS_A_BATCH.get(self.predictor.device.type, _PIXELS_A_BATCH["cpu"])
+        budget = _PIXELS_A_BATCH.get(self.predictor.engine.device.type, _PIXELS_A_BATCH["cpu"])
         together = max(1, budget // max(largest, np.prod(size)))
-        blank = np.zeros((self.predictor.network.out_channels, *size), np.float32)
+        blank = np.zeros((self.predictor.engine.out_channels, *size), np.float32)
         for first in range(0, count, together):
             pictures = [self.read(next(windows)) for _ in range(min(together, count - first))]
             missing = [picture.missing() for picture in pictures]
             useful = [gap is None or not gap.all() for gap in missing]
             chosen = [picture.pixels for picture, use in zip(pictures, useful, strict=True) if use]
-            found = iter(self.predictor.tile_logits(chosen, self.network_size, self.resampled))
+            found = iter(
+                self.predictor.tile_logits(chosen, self.network_size, self.resampled, self.least)
+            )
             gaps += missing
             yield from (next(found) if use else blank for use in useful[:-1])
             if on_tiles is not None:  # before the last, after which nobody asks for more

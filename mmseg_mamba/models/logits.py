@@ -31,7 +31,12 @@ def choose_classes(channels: Iterable[Tensor], threshold: float | None) -> Tenso
         best = torch.maximum(best, logits)
     if chosen is not None:
         return chosen
+    return (best > logit_limit(threshold)).to(torch.uint8)
+
+
+def logit_limit(threshold: float | None) -> float:
+    """The single logit above which a pixel is of class 1."""
     threshold = DEFAULT_THRESHOLD if threshold is None else threshold
     if not 0 < threshold < 1:
         raise InputError(f"A head's threshold must lie between 0 and 1, not {threshold}.")
-    return (best > math.log(threshold / (1 - threshold))).to(torch.uint8)
+    return math.log(threshold / (1 - threshold))

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .fastest import Implementation, Race
+from .library import is_exporting
 from .scan.backends import choose_backend, requested_backend
 from .scan.contract import CHUNK
 from .scan.operator import selective_scan
@@ -51,6 +52,8 @@ def chunked_scan(
         shapes = ", ".join(str(tuple(t.shape)) for t in (x, delta, A, B, C, D, delta_bias))
         raise ValueError(f"These shapes are not those that chunked_scan documents: {shapes}.")
     tensors = (x, delta, A.float(), B, C, D.float(), delta_bias.float())
+    if is_exporting():
+        return _by_matrix_products(*tensors)
     if _chosen(x.device, backend) == "fastest":
         return _ON_GPU(*tensors)
     return _IMPLEMENTATIONS[_chosen(x.device, backend)](*tensors)

@@ -1,5 +1,6 @@
 """Registers our operators with `torch.library`, so that `torch.compile` sees each as one node."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,11 @@ _LIBRARY = torch.library.Library("mmseg_mamba", "DEF")
 
 # Before torch 2.4 an operator can't carry a shape function or a gradient, and runs eagerly only.
 TRACEABLE = hasattr(torch.library, "register_fake")
+
+
+def is_exporting() -> bool:
+    """Whether `torch.onnx.export` is tracing, and so needs standard operators."""
+    return "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
 
 
 def define_operator(schema: str, run: Callable[..., Any], shapes: Callable[..., Any]) -> Any:

@@ -8,12 +8,13 @@ from torch import Tensor
 
 from ..errors import InputError
 from .hilbert import hilbert_indices
-from .library import define_operator
+from .library import define_operator, is_exporting
 
 OrderFunction = Callable[[int, int], Tensor]
 
 _REVERSED = "_reversed"
 _ORDERS: dict[str, OrderFunction] = {}
+_READ_BY_GRAPHS: dict[int, Tensor] = {}
 
 
 def register_scan_order(name: str) -> Callable[[OrderFunction], OrderFunction]:
@@ -35,7 +36,8 @@ def scan_orders(
     names: Sequence[str], height: int, width: int, device: torch.device | str = "cpu"
 ) -> Tensor:
     """Return the named orders of a `height` x `width` map as int64 `(directions, length)`."""
-    return _scan_orders(" ".join(names), height, width, torch.device(device))
+    build = _build if is_exporting() else _scan_orders
+    return build(" ".join(names), height, width, torch.device(device))
 
 
 def check_order_names(names: Sequence[str]) -> None:
@@ -86,11 +88,18 @@ def _build(names: str, height: int, width: int, device: torch.device) -> Tensor:
     return torch.stack(orders).to(device)
 
 
+def _copy(names: str, height: int, width: int, device: torch.device) -> Tensor:
+    orders = _build(names, height, width, device)
+    if orders.is_cuda and torch.cuda.is_current_stream_capturing():
+        _READ_BY_GRAPHS[id(orders)] = orders  # a replay reads it, even after the cache lets it go
+    return orders.clone()
+
+
 # An operator, so that compiled models need not trace the cache. It clones, because a compiled
 # graph may write into a buffer that an operator gave it.
 _scan_orders = define_operator(
     "scan_orders(str names, SymInt height, SymInt width, Device device) -> Tensor",
-    lambda names, height, width, device: _build(names, height, width, device).clone(),
+    _copy,
     lambda names, height, width, device: torch.empty(
         (len(names.split()), height * width), dtype=torch.int64, device=device
     ),

@@ -52,8 +52,9 @@ def test_normalisation_is_learnt_from_the_training_split_alone(tmp_path):
 
 
 def test_without_resize_it_crops_and_tiles(tmp_path):
-    config = resolved("quick/hymambanet", make_folder(tmp_path))
-    assert config.model.test_cfg == dict(mode="slide", crop_size=(256, 256), stride=(192, 192))
+    config = resolved("quick/hymambanet", make_folder(tmp_path, size=(40, 300)))
+    assert config.model.test_cfg == dict(mode="slide", crop_size=(64, 256), stride=(48, 192))
+    assert config.train_dataloader.dataset.pipeline[2].crop_size == (64, 256)
     assert "Resize" not in kinds(config.train_dataloader) + kinds(config.test_dataloader)
 
 

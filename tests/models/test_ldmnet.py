@@ -139,4 +139,4 @@ def test_trains_with_a_block_from_outside_the_package(tmp_path):
         == 0
     )
     assert read_checkpoint(tmp_path / "model.pth")[1]["neck.scan.mixer.weight"].any()
-    assert isinstance(Predictor(tmp_path / "model.pth").network.neck.scan.mixer, RunningMean)
+    assert isinstance(Predictor(tmp_path / "model.pth").engine.network.neck.scan.mixer, RunningMean)

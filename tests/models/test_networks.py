@@ -1,5 +1,7 @@
 """What every network of ours must do."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -150,7 +152,7 @@ def test_views_of_one_channel_keep_its_mask():
     model = build("quick/hymambanet", test_cfg=dict(mode="whole"))
     model.encode_decode = lambda view, metas: view[:, :1]
     image = torch.linspace(-3, 2, 64).expand(1, 3, 64, 64)
-    assert torch.equal(multi_view_logits(model, image) > 0, image[:, :1] > 0)
+    assert torch.equal(multi_view_logits(partial(view_logits, model), image) > 0, image[:, :1] > 0)
 
 
 def test_choosing_classes_is_argmax_with_ties_to_the_first():

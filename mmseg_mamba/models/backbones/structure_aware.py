@@ -16,9 +16,11 @@ def gaussian_blur(images: Tensor, sigma: int) -> Tensor:
     """Cut off at two deviations, with the border repeated outwards."""
     radius, bands = 2 * sigma, images.shape[1]
     taps = torch.arange(-radius, radius + 1, device=images.device) / sigma
-    weights = (-0.5 * taps**2).softmax(0).to(images.dtype).expand(bands, 1, 1, -1)
-    padded = F.pad(images, [radius] * 4, mode="replicate")
-    return F.conv2d(F.conv2d(padded, weights, groups=bands), weights.mT, groups=bands)
+    weights = (-0.5 * taps**2).softmax(0).expand(bands, 1, 1, -1)
+    padded = F.pad(images.float(), [radius] * 4, mode="replicate")
+    # oneDNN never returns from preparing so wide a depthwise convolution in bfloat16.
+    with torch.autocast("cuda" if images.is_cuda else "cpu", enabled=False):
+        return F.conv2d(F.conv2d(padded, weights, groups=bands), weights.mT, groups=bands)
 
 
 @MODELS.register_module()

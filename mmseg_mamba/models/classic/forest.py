@@ -11,7 +11,7 @@ from .base import FittedHead, require_scikit_learn
 
 @MODELS.register_module()
 class RandomForestHead(FittedHead):
-    """scikit-learn's random forest. The nodes of all trees lie in one run, each after its parent."""
+    """scikit-learn's random forest. All trees' nodes lie in one run, each after its parent."""
 
     arrays = {
         "roots": torch.int32,

@@ -1,6 +1,7 @@
 """Test-time augmentation."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from ..logits import class_probabilities
 from ..parts import Part
+from .tiled import Forward
 
 DEFAULT_SCALES = (0.75, 1.0, 1.25)
 _SIZE_STEP = 32  # some of MMSeg's networks take only multiples of their stride
@@ -25,7 +27,7 @@ def view_logits(model: EncoderDecoder, inputs: Tensor) -> Tensor:
 
 
 def multi_view_logits(
-    model: EncoderDecoder, inputs: Tensor, scales: Sequence[float] = DEFAULT_SCALES
+    forward: Forward, inputs: Tensor, scales: Sequence[float] = DEFAULT_SCALES
 ) -> Tensor:
     """The logits of the mean probabilities over `scales`, each also mirrored."""
     size = inputs.shape[2:]
@@ -33,10 +35,10 @@ def multi_view_logits(
     for scale in scales:
         scaled = [max(1, round(side * scale / _SIZE_STEP)) * _SIZE_STEP for side in size]
         view = inputs if scale == 1 else F.interpolate(inputs, scaled, mode="bilinear")
-        for logits in view_logits(model, view), view_logits(model, view.flip(3)).flip(3):
+        for logits in forward(view), forward(view.flip(3)).flip(3):
             total = total + class_probabilities(F.interpolate(logits, size, mode="bilinear"))
     logs = (total / (2 * len(scales))).clamp(min=1e-30).log()
-    return logs[:, 1:] - logs[:, :1] if model.out_channels == 1 else logs
+    return logs[:, 1:] - logs[:, :1] if logits.shape[1] == 1 else logs
 
 
 @MODELS.register_module()
@@ -50,7 +52,7 @@ class MultiViewTTAModel(BaseTTAModel):
 
     def test_step(self, data: dict[str, Any]) -> SampleList:
         data = self.module.data_preprocessor(data, False)
-        logits = multi_view_logits(self.module, data["inputs"], self.scales)
+        logits = multi_view_logits(partial(view_logits, self.module), data["inputs"], self.scales)
         return self.module.postprocess_result(logits, data["data_samples"])
 
     def merge_preds(self, data_samples_list: list[SampleList]) -> SampleList:

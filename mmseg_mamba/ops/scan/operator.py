@@ -5,9 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..library import define_operator, differentiable
+from ..library import define_operator, differentiable, is_exporting
 from .backends import choose_backend, load_backend
 from .contract import CHUNK, ScanInputs
+from .onnx_scan import exported_scan
 
 _INPUTS = (
     "Tensor x, Tensor delta, Tensor A, Tensor B, Tensor C, Tensor D, Tensor bias, Tensor? order, "
@@ -67,6 +68,8 @@ def run_scan(
         )
     D, bias = (torch.zeros_like(A[..., 0]) if given is None else given for given in (D, delta_bias))
     tensors = (x, delta, A.float(), B, C, D.float(), bias.float())
+    if is_exporting():
+        return exported_scan(ScanInputs(*tensors, order), softplus)
     needs_gradient = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
     y, states = _scan(*tensors, order, channels_first, softplus, backend, needs_gradient)
     return y, states.detach()[:, :, -1].transpose(-1, -2)

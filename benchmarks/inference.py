@@ -1,0 +1,92 @@
+"""Picture to mask at 1280x720: `Predictor` beside MMSeg's `inference_model` and ONNX Runtime.
+
+Each argument is the work dir of a finished run. Agreement is with `inference_model`, on that run's
+validation pictures.
+"""
+
+import argparse
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+from measure import hardware, time_interleaved
+
+from mmseg_mamba import Predictor  # isort: skip  (MMSeg's APIs import only after it)
+from mmseg.apis import inference_model, init_model
+
+from mmseg_mamba.cli.process import quieten_libraries
+from mmseg_mamba.datasets.dataset import open_folders
+from mmseg_mamba.datasets.masks import read_mask
+from mmseg_mamba.evaluation import confusion_matrix, scores
+from mmseg_mamba.inference.export import export_onnx
+
+
+def compare(run: Path, device: str, scratch: Path) -> list[str]:
+    stock = init_model(str(run / "resolved_config.py"), str(run / "model.pth"), device=device)
+    export_onnx(run / "model.pth", scratch / "model.onnx")
+    ours = {
+        "default": Predictor(run / "model.pth", device),
+        "float32": Predictor(run / "model.pth", device, precision="float32"),
+        "onnx": Predictor(scratch / "model.onnx"),
+    }
+
+    def stock_mask(image: np.ndarray | str) -> np.ndarray:
+        return inference_model(stock, image).pred_sem_seg.data[0].cpu().numpy()
+
+    data = stock.cfg.val_dataloader.dataset
+    (folder,) = open_folders(data.data_root, data.get("preset"), data.get("legend"))
+    samples, classes = folder.samples("val"), ours["default"].classes
+    bgr = cv2.resize(cv2.imread(str(samples[0].image)), (1280, 720))
+    rgb = cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+    calls = {"stock": partial(stock_mask, bgr)} | {k: partial(p, rgb) for k, p in ours.items()}
+    for call in [*calls.values()] * 4:
+        call()
+    times = time_interleaved(calls, device, rounds=9)
+
+    same, matrices = np.zeros(4), np.zeros((4, len(classes), len(classes)), np.int64)
+    for sample in samples:
+        masks = [stock_mask(str(sample.image)), *(each(sample.image) for each in ours.values())]
+        labels = folder.legend.decode(read_mask(sample.mask))
+        same += [np.count_nonzero(mask == masks[0]) for mask in masks]
+        matrices += [confusion_matrix(labels, mask, len(classes)) for mask in masks]
+    ious = np.array(
+        [[c["IoU"] or 0 for c in scores(m, classes)["classes"].values()] for m in matrices]
+    )
+    ratio = {name: times["stock"].median / timing.median for name, timing in times.items()}
+    return [
+        ours["default"].card.training["config"],
+        str(times["stock"]),
+        f"{times['default']}, {ours['default'].engine.precision}",
+        f"{ratio['default']:.1f}, {ratio['float32']:.1f}",
+        f"{same[1] / same[0]:.3%}, {np.abs(ious[1] - ious[0]).max():.2f}",
+        f"{times['onnx'].median / times['float32'].median:.1f}",
+        f"{same[3] / same[0]:.3%}",
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", type=Path, nargs="+")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    arguments = parser.parse_args()
+    quieten_libraries()
+    rows = []
+    for run in arguments.runs:
+        with tempfile.TemporaryDirectory() as scratch:
+            rows.append(compare(run, arguments.device, Path(scratch)))
+    header = [
+        "Network",
+        "`inference_model` ms",
+        "`Predictor` ms",
+        "Times as fast: default, float32",
+    ]
+    header += ["Same pixels, largest IoU change", "ONNX time / float32", "ONNX same pixels"]
+    print(hardware(arguments.device))
+    for row in header, ["---"] * len(header), *rows:
+        print("|", " | ".join(row), "|")
+
+
+if __name__ == "__main__":
+    main()

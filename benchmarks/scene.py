@@ -1,0 +1,88 @@
+"""A 10,080 x 10,080 scene: `mmseg-mamba predict` beside MMSeg's sliding window.
+
+Give the work dir of a run on 8-bit RGB, and a picture to repeat over the scene. Each contender runs
+once in a process of its own, timed from after the model has been loaded. Linux only.
+"""
+
+import argparse
+import multiprocessing
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from measure import hardware, high_water_mark
+
+from mmseg_mamba.cli.process import quieten_libraries  # isort: skip  (before MMSeg's APIs)
+from mmseg.apis import inference_model, init_model
+
+from mmseg_mamba.datasets.pictures import read_picture
+from mmseg_mamba.inference.batch import ModelChoice, run_job
+from mmseg_mamba.inference.products import Job, Order
+from mmseg_mamba.inference.scene import SceneOptions
+
+TILE, STRIDE = 512, 384
+
+
+def write_scene(path: Path, picture: Path, side: int) -> Path:
+    pixels = read_picture(picture).pixels
+    pixels = np.pad(
+        pixels, [(0, max(side - own, 0)) for own in pixels.shape[:2]] + [(0, 0)], "symmetric"
+    )
+    grid = {"crs": "EPSG:32633", "transform": rasterio.Affine(0.5, 0, 5e5, 0, -0.5, 5e6)}
+    with rasterio.open(path, "w", "GTiff", side, side, 3, dtype="uint8", tiled=True, **grid) as out:
+        out.write(pixels[:side, :side].transpose(2, 0, 1))
+    return path
+
+
+def ours(run: Path, scene: Path, precision: str) -> tuple[float, int, str]:
+    """From the file to a Cloud-Optimised GeoTIFF and its hectares."""
+    choice = ModelChoice(run / "model.pth", "cpu", precision=precision)
+    used, job = (
+        choice.load().engine.precision,
+        Job(scene, scene.with_name(f"{scene.stem}_{precision}"), True),
+    )
+    start = time.perf_counter()
+    outcome = run_job(job, choice, Order(scene=SceneOptions(TILE, STRIDE)))
+    assert outcome.error is None, outcome.error
+    return time.perf_counter() - start, high_water_mark(), used
+
+
+def stock(run: Path, scene: Path, precision: str) -> tuple[float, int, str]:
+    """From the file to a mask in memory."""
+    quieten_libraries()
+    sliding = {"mode": "slide", "crop_size": (TILE, TILE), "stride": (STRIDE, STRIDE)}
+    options = {"model.type": "EncoderDecoder", "model.test_cfg": sliding}
+    model = init_model(str(run / "resolved_config.py"), str(run / "model.pth"), "cpu", options)
+    start = time.perf_counter()
+    inference_model(model, str(scene))
+    return time.perf_counter() - start, high_water_mark(), precision
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("picture", type=Path)
+    parser.add_argument("--side", type=int, default=10_080)
+    arguments = parser.parse_args()
+    print(f"{hardware('cpu')}; tile {TILE}, stride {STRIDE}")
+    print("| | Side | Type | Seconds | Peak MB |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        sides = round(arguments.side / 10**0.5), arguments.side
+        small, large = (write_scene(Path(scratch, f"{n}.tif"), arguments.picture, n) for n in sides)
+        for name, contender, scene, precision in [
+            ("`predict`", ours, small, "auto"),
+            ("`predict`", ours, large, "auto"),
+            ("`predict --precision float32`", ours, large, "float32"),
+            ("MMSeg's slide mode", stock, large, "float32"),
+        ]:
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                seconds, peak, used = pool.apply(contender, (arguments.run, scene, precision))
+            print(
+                f"| {name} | {scene.stem} | {used} | {seconds:.1f} | {peak / 1e6:.0f} |", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,175 @@
+"""Measures a network's size and speed, with no dataset."""
+
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.config import Config
+from mmengine.model import revert_sync_batchnorm
+from mmengine.optim import OptimWrapper
+from mmengine.registry import init_default_scope
+from mmengine.structures import PixelData
+from mmseg.registry import MODELS
+from mmseg.structures import SegDataSample
+
+from ..compat import usable_device
+from ..datasets.pictures import Picture
+from ..errors import InputError
+from ..inference import Predictor
+from ..inference.complexity import count_macs, count_parameters
+from ..inference.predictor import read_model
+from ..model_file import InputRule, ModelCard, build_network, plain_data
+from ..models.classic import FittedHead
+from .configs import load_config
+from .resolve import weigh_classes
+
+_WARM_UP_CALLS, _FEWEST_CALLS = 4, 5
+
+
+@dataclass(frozen=True)
+class Settings:
+    size: tuple[int, int] | None = None  # default: each network's own
+    device: str | None = None
+    precision: str = "auto"
+    seconds: float = 3.0  # for each of the two timings
+    batch: int | None = None  # in training; default: the recipe's; 0 leaves training out
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+def measure(
+    name: str, settings: Settings, before_training: Callable[[], None] = lambda: None
+) -> dict[str, Any]:
+    """For a config, a model.pth or an .onnx file. Peak memory on a CPU is the whole process's."""
+    config = None
+    counts: dict[str, Any] = {"params": None, "macs": None}
+    if name.lower().endswith(".onnx"):
+        predictor = Predictor(name, settings.device, precision=settings.precision)
+        size = _own_size(predictor.card)
+        if settings.size not in (None, size):
+            raise InputError(f"{name} runs at {size[0]}x{size[1]}; export it again with --size.")
+    else:
+        if name.lower().endswith(".pth"):
+            card, weights = read_model(Path(name))
+        else:
+            config = load_config(name, settings.options)
+            card, weights = _untrained(config)
+        size = settings.size or _own_size(card)
+        whole = {**card.network, "test_cfg": {"mode": "whole"}}
+        card = replace(card, network=whole, input=replace(card.input, resize=None))
+        predictor = Predictor.from_card(card, weights, name, settings.device, settings.precision)
+
+    engine, rule = predictor.engine, predictor.card.input
+    pixels = np.random.default_rng(0).integers(256, size=(*size, rule.band_count), dtype=np.uint8)
+    times = 1e3 * _timed(
+        lambda: predictor.segment(Picture(pixels, "8-bit")), _WARM_UP_CALLS, settings.seconds
+    )
+    low, median, high, worst = np.percentile(times, [25, 50, 75, 99]).tolist()
+    peak = _peak_bytes(engine.device)
+    if not name.lower().endswith(".onnx"):  # afterwards, so that it is not in the peak
+        counts = _counts(predictor.card, size, name)
+    before_training()
+    hardware = f"{engine.device.type}, {torch.get_num_threads()} threads"
+    return {
+        "name": name,
+        "device": torch.cuda.get_device_name(engine.device)
+        if engine.device.type == "cuda"
+        else hardware,
+        "size": list(size),
+        "precision": engine.precision,
+        **counts,
+        "calls": len(times),
+        "latency_ms": median,
+        "latency_p99_ms": worst,
+        "spread_percent": 100 * (high - low) / median,
+        "fps": 1e3 / float(times.mean()),
+        "peak_memory_mb": peak and peak / 1e6,
+        **_training_speed(config, size, settings),
+    }
+
+
+def _own_size(card: ModelCard) -> tuple[int, int]:
+    stated = card.network["data_preprocessor"].get("size") or (512, 512)
+    height, width = card.input.resize or (card.tiling[0] if card.tiling else stated)
+    return height, width
+
+
+def _untrained(config: Config) -> tuple[ModelCard, dict[str, torch.Tensor]]:
+    network = plain_data({"data_preprocessor": config.get("data_preprocessor"), **config.model})
+    built = build_network(network, config.filename)
+    if isinstance(built.decode_head, FittedHead):
+        raise InputError(f"{config.filename} has no size until it is fitted. Give its model.pth.")
+    rule = InputRule(config.model.backbone.get("in_channels", 3), "8-bit")
+    names = [str(label) for label in range(built.num_classes)]
+    return ModelCard(network, names, [], rule), built.state_dict()
+
+
+def _counts(card: ModelCard, size: tuple[int, int], name: str) -> dict[str, Any]:
+    network = build_network(card.network, name)
+    if isinstance(network.decode_head, FittedHead):
+        return {"params": None, "macs": None}
+    return {
+        "params": count_parameters(network),
+        "macs": count_macs(network, card.input.band_count, *size),
+    }
+
+
+def _timed(call: Callable[[], object], warm_up: int, seconds: float) -> np.ndarray:
+    """`call` must wait for the device."""
+    for _ in range(warm_up):
+        call()
+    marks = [time.perf_counter()]
+    while len(marks) <= _FEWEST_CALLS or marks[-1] - marks[0] < seconds:
+        call()
+        marks.append(time.perf_counter())
+    return np.diff(marks)
+
+
+def _peak_bytes(device: torch.device) -> int | None:
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device)
+    if sys.platform == "win32" or device.type != "cpu":
+        return None
+    import resource
+
+    status = Path("/proc/self/status")
+    if status.exists():  # Linux's ru_maxrss starts from the parent process's
+        return 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _training_speed(
+    config: Config | None, size: tuple[int, int], settings: Settings
+) -> dict[str, Any]:
+    """Forward, backward and AdamW in float32, on random data that is already in memory."""
+    if config is None or settings.batch == 0:
+        return {"train_batch": None, "train_images_per_s": None}
+    batch = settings.batch or config.get("train_dataloader", {}).get("batch_size", 2)
+    classes, bands = (
+        config.model.decode_head.num_classes,
+        config.model.backbone.get("in_channels", 3),
+    )
+    weigh_classes(config.model, np.ones(classes))
+    config.model.data_preprocessor.update(mean=[128], std=[64], size=None, size_divisor=32)
+    init_default_scope("mmseg")
+    model = revert_sync_batchnorm(MODELS.build(config.model)).to(usable_device(settings.device))
+    optimiser = OptimWrapper(torch.optim.AdamW(model.parameters(), 1e-5))
+    image, labels = (
+        torch.randint(256, (bands, *size), dtype=torch.uint8),
+        torch.randint(classes, (1, *size)),
+    )
+
+    def step() -> float:
+        samples = [
+            SegDataSample(gt_sem_seg=PixelData(data=labels), gt_edge_map=PixelData(data=labels % 2))
+            for _ in range(batch)
+        ]
+        data = {"inputs": [image] * batch, "data_samples": samples}
+        return model.train_step(data, optimiser)["loss"].item()
+
+    seconds = float(np.median(_timed(step, 2, settings.seconds)))
+    return {"train_batch": batch, "train_images_per_s": batch / seconds}

@@ -1,0 +1,178 @@
+"""Exports a model to ONNX, and checks the result."""
+
+import json
+import logging
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from mmseg.models import EncoderDecoder
+from torch import Tensor, nn
+
+from ..errors import InputError
+from ..model_file import ModelCard
+from ..models.classic import FittedHead
+from ..models.logits import choose_classes, logit_limit
+from ..ops.scan.onnx_scan import replace_stand_ins
+from ..results import writing_result
+from .engine import Normaliser, load_network
+from .onnx_engine import CARD_KEY, HEAD_KEY, OnnxEngine
+from .predictor import Predictor, read_model
+
+_OPSET = 18
+_LEAST_AGREEMENT, _LARGEST_ERROR = 0.999, 2e-3
+
+
+class Export(NamedTuple):
+    size: tuple[int, int]  # at which the network runs
+    nodes: int
+    agreement: float  # the share of pixels on which it agreed with PyTorch
+
+
+class _Whole(nn.Module):
+    """Raw `(1, H, W, bands)` to logits of the same size."""
+
+    def __init__(self, network: EncoderDecoder, bands: int) -> None:
+        super().__init__()
+        self.network = network
+        self.normaliser = Normaliser(network.data_preprocessor, bands, torch.device("cpu"))
+
+    def forward(self, sized: Tensor) -> Tensor:
+        inputs = self.normaliser.normalise(sized)
+        logits = self.network.encode_decode(inputs, [{"img_shape": inputs.shape[2:]}])
+        return logits[..., : sized.shape[1], : sized.shape[2]]
+
+
+def export_onnx(model: Path, out: Path, size: tuple[int, int] | None = None) -> Export:
+    """With `size`, every shape is fixed, and the network sees whole pictures at that size."""
+    try:
+        import onnx
+        import onnxruntime  # noqa: F401
+        import onnxscript  # noqa: F401
+    except ImportError:
+        raise InputError("Exporting needs this package's `onnx` extra.") from None
+    if torch.__version__ < "2.8":
+        raise InputError(f"Exporting needs torch 2.8 or later, not {torch.__version__}.")
+    if out.suffix.lower() != ".onnx":
+        raise InputError(f"{out} must end in .onnx.")
+    card, weights = read_model(model)
+    network = load_network(card, weights, model)
+    if isinstance(network.decode_head, FittedHead):
+        raise InputError(f"{model} is not a neural network, and can't be exported.")
+    reference = Predictor.from_card(card, weights, model, "cpu", "float32")
+    runs_at = size or _own_size(reference)
+    if size is not None or card.tiling is None:
+        rule = replace(card.input, resize=list(runs_at), keep_ratio=False)
+        card = replace(card, input=rule, network={**card.network, "test_cfg": {"mode": "whole"}})
+
+    with writing_result(out, model) as partial:
+        graph = _trace(
+            _Whole(network, card.input.band_count).eval(), _picture(card, runs_at, 0), model
+        )
+        replace_stand_ins(graph)
+        _add_ends(graph, card, network, runs_at, fixed=size is not None)
+        onnx.checker.check_model(graph)
+        onnx.save(graph, partial)
+        agreement = _compare(partial, reference, _picture(card, runs_at, 1), model)
+    return Export(runs_at, len(graph.graph.node), agreement)
+
+
+def _own_size(predictor: Predictor) -> tuple[int, int]:
+    rule, tiling = predictor.card.input, predictor.card.tiling
+    if tiling is not None:
+        return tiling[0][0], tiling[0][1]
+    if rule.resize is None or (rule.keep_ratio and rule.picture_size is None):
+        raise InputError("This model has no size of its own. Give one with --size HEIGHT WIDTH.")
+    return predictor.network_size(*(rule.picture_size or rule.resize))
+
+
+def _picture(card: ModelCard, size: tuple[int, int], seed: int) -> np.ndarray:
+    """Random structure at several scales, with the statistics of the training images."""
+    random, rule = np.random.default_rng(seed), card.input
+    layers = (
+        random.standard_normal((side, side, rule.band_count), np.float32) for side in (4, 16, 128)
+    )
+    noise = sum(np.atleast_3d(cv2.resize(layer, size[::-1])) for layer in layers)
+    return np.asarray(
+        noise * np.array(rule.band_deviations or 60) + (rule.band_means or 128), np.float32
+    )
+
+
+def _trace(whole: _Whole, picture: np.ndarray, source: Path) -> Any:
+    example = torch.from_numpy(picture)[None]
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with torch.no_grad(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        whole(example)  # works out the scan orders, which the trace takes as constants
+        try:
+            program: Any = torch.onnx.export(
+                whole, (example,), dynamo=True, verbose=False, opset_version=_OPSET,
+                input_names=["sized"], output_names=["logits"],
+            )  # fmt: skip
+        except torch.onnx.OnnxExporterError as error:
+            reason = str(error.__cause__ or error).partition("\n")[0]
+            raise InputError(f"{source} has a part that can't be exported: {reason}") from error
+    graph = program.model_proto
+    for entry in [*graph.graph.node, *graph.graph.value_info, *graph.graph.input, graph.graph]:
+        entry.ClearField("metadata_props")  # stack traces, with this machine's paths
+    return graph
+
+
+def _add_ends(
+    model: Any, card: ModelCard, network: EncoderDecoder, size: tuple[int, int], fixed: bool
+) -> None:
+    """Put `image` in front, of any size unless `fixed`, and `mask` behind; and add the card."""
+    from onnx import helper, parser
+
+    bands, threshold = card.input.band_count, network.decode_head.threshold
+    before, after = "sized = Identity(image)", "full = Identity(logits)"
+    if not fixed:
+        corners = "align_corners" if network.align_corners else "half_pixel"
+        before = f"""own_size = Constant<value_ints = [{size[0]}, {size[1]}]>()
+            sized = Resize<mode = "linear", axes = [1, 2]>(image, , , own_size)"""
+        after = f"""image_size = Shape<start = 1, end = 3>(image)
+            full = Resize<mode = "linear", axes = [2, 3],
+                coordinate_transformation_mode = "{corners}">(logits, , , image_size)"""
+    choice = "winners = ArgMax<axis = 1, keepdims = 0>(full)"
+    if network.out_channels == 1:
+        choice = f"""limit = Constant<value_float = {logit_limit(threshold):.9f}>()
+            above = Greater(full, limit) second = Constant<value_ints = [1]>()
+            winners = Squeeze(above, second)"""
+    sides = f"{size[0]}, {size[1]}" if fixed else "height, width"
+    signature = f"ends (float[1, {sides}, {bands}] image) => (uint8[1, {sides}] mask)"
+    front = parser.parse_graph(f"{signature} {{ {before} }}")
+    back = parser.parse_graph(f"{signature} {{ {after} {choice} mask = Cast<to = 2>(winners) }}")
+    graph = model.graph
+    for node in reversed(front.node):
+        graph.node.insert(0, node)
+    graph.node.extend(back.node)
+    graph.value_info.append(graph.input[0])
+    graph.input[0].CopyFrom(front.input[0])
+    graph.output.insert(0, back.output[0])
+    metadata = {
+        "classes": card.classes,
+        "palette": card.palette,
+        CARD_KEY: card.as_meta(),
+        HEAD_KEY: {"threshold": threshold, "align_corners": network.align_corners},
+    }
+    helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
+
+
+@torch.inference_mode()
+def _compare(path: Path, reference: Predictor, picture: np.ndarray, source: Path) -> float:
+    """On a picture that the trace has not seen."""
+    session, engine = OnnxEngine(path, "cpu", "float32").session, reference.engine
+    mask, logits = session.run(["mask", "logits"], {"image": picture[None]})
+    expected = engine(engine.prepare([picture]))[..., : picture.shape[0], : picture.shape[1]]
+    agreement = float(np.mean(mask[0] == choose_classes(expected[0], engine.threshold).numpy()))
+    error = float(np.abs(logits - expected.numpy()).max() / expected.abs().max().clamp(min=1e-6))
+    if not (agreement >= _LEAST_AGREEMENT and error <= _LARGEST_ERROR):
+        raise InputError(
+            f"The export of {source} is wrong, and was not kept: it agrees with PyTorch on "
+            f"{agreement:.2%} of the pixels, and its logits are off by up to {error:.2%}."
+        )
+    return agreement

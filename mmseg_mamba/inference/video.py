@@ -1,0 +1,130 @@
+"""Runs a model on a video: a JSON line for each frame, and an overlay video if asked."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from ..datasets.drawing import Palette, overlay
+from ..datasets.pictures import Picture
+from ..errors import InputError
+from ..results import check_replaceable, writing_in_place
+from .frames import FileFrames, Frame, LiveFrames
+from .predictor import Predictor
+from .watch import Watch
+
+_ZONE_COLOUR, _ALARM_COLOUR = (0, 255, 255), (0, 0, 255)  # BGR
+_LEAST_SHARE = 0.9  # of the frames that a file's header promises, which is only an estimate
+
+
+class Summary(NamedTuple):
+    log: Path
+    frames: int
+    dropped: int
+
+
+class _OverlayVideo:
+    """Draws and encodes each frame while the network works on the next."""
+
+    def __init__(self, path: Path, rate: float, palette: Palette, watch: Watch) -> None:
+        self.path, self.rate, self.palette, self.watch = path, rate, palette, watch
+        self.pool, self.written = ThreadPoolExecutor(1), 0
+        self.pending: Future[None] | None = None
+        self.writer: Any = None
+
+    def add(self, pixels: np.ndarray, mask: np.ndarray, found: dict[str, Any]) -> None:
+        if self.pending is not None:
+            self.pending.result()
+        self.pending = self.pool.submit(self._write, pixels, mask, found)
+
+    def _write(self, pixels: np.ndarray, mask: np.ndarray, found: dict[str, Any]) -> None:
+        shown = cv2.cvtColor(
+            overlay(Picture(pixels, "8-bit"), mask, self.palette), cv2.COLOR_RGB2BGR
+        )
+        cv2.polylines(shown, self.watch.outlines(), True, _ZONE_COLOUR, 2)
+        for box in (each["box"] for each in found["objects"] if each["zones"]):
+            cv2.rectangle(shown, box[:2], box[2:], _ALARM_COLOUR, 2)
+        if self.writer is None:
+            self.size, codec = shown.shape[1::-1], cv2.VideoWriter.fourcc(*"mp4v")
+            self.writer = cv2.VideoWriter(str(self.path.absolute()), codec, self.rate, self.size)
+        self.writer.write(cv2.resize(shown, self.size))
+        self.written += 1
+
+    def close(self) -> None:
+        self.pool.shutdown()
+        if self.pending is not None:
+            self.pending.result()
+            self.writer.release()
+            # OpenCV reports no failure to write.
+            if (
+                cv2.VideoCapture(str(self.path.absolute())).get(cv2.CAP_PROP_FRAME_COUNT)
+                != self.written
+            ):
+                raise InputError(f"{self.path} could not be written in full. Is the disk full?")
+
+
+@contextmanager
+def _log(path: Path, source: Path | None) -> Iterator[Callable[[dict[str, Any]], None]]:
+    with writing_in_place(path, source), path.open("w", encoding="utf-8") as file:
+        yield lambda line: print(json.dumps(line), file=file, flush=True)
+
+
+def watch_video(
+    predictor: Predictor,
+    frames: FileFrames | LiveFrames,
+    watch: Watch,
+    out: Path,
+    with_overlay: bool = False,
+    on_frame: Callable[[Frame], bool] = lambda frame: True,
+) -> Summary:
+    """Until the file ends, or `on_frame` returns False. The last line says how it ended."""
+    source = Path(frames.name) if isinstance(frames, FileFrames) else None
+    stem = (
+        source.stem
+        if source
+        else f"{frames.name.replace(':', '-')}_{time.strftime('%Y%m%d_%H%M%S')}"
+    )
+    log_path, video_path = out / f"{stem}.jsonl", out / f"{stem}_overlay.mp4"
+    for path in [log_path, video_path][: 1 + with_overlay]:
+        check_replaceable(path, source)
+    seen = dropped = 0
+    with ExitStack() as stack:
+        write, video, status = stack.enter_context(_log(log_path, source)), None, "failed"
+        stack.callback(lambda: write({"status": status, "frames": seen, "dropped": dropped}))
+        if with_overlay:
+            stack.enter_context(writing_in_place(video_path, source))
+            video = stack.enter_context(
+                closing(_OverlayVideo(video_path, frames.rate, predictor.palette, watch))
+            )
+        try:
+            for frame in stack.enter_context(closing(iter(frames))):  # type: ignore[type-var]
+                if frame.pixels is None:
+                    write({"status": "no_signal", "time": frame.time})
+                else:
+                    mask = predictor(frame.pixels)
+                    found = watch.describe(mask)
+                    line = {"status": "ok", "frame": frame.number, "time": frame.time}
+                    write(line | {"dropped": frame.dropped} | found)
+                    seen, dropped = seen + 1, dropped + frame.dropped
+                    if video is not None:
+                        video.add(frame.pixels, mask, found)
+                if not on_frame(frame):
+                    status = "stopped"
+                    break
+            else:
+                if seen < max(_LEAST_SHARE * frames.promised, 1):
+                    raise InputError(
+                        f"{frames.name} is cut off: {seen} of {frames.promised} frames."
+                    )
+                status = "end"
+        except KeyboardInterrupt:
+            status = "stopped"
+            if source is not None:  # for a camera it is the usual way to finish
+                raise
+    return Summary(log_path, seen, dropped)

@@ -1,0 +1,80 @@
+"""What a mask shows: the classes' areas, the objects, and which of them touch a zone."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import cv2
+import numpy as np
+
+from ..errors import InputError
+
+Polygon = Sequence[tuple[float, float]]
+
+
+@dataclass
+class Watch:
+    """An object is a region of one of `objects`, joined by sides or corners, of `min_size` or more.
+
+    By default every class but "background" makes objects. `zones` are in the frame's pixels.
+    """
+
+    classes: Sequence[str]
+    objects: Sequence[str] = ()
+    zones: Mapping[str, Polygon] = field(default_factory=dict)
+    min_size: int = 0
+
+    def __post_init__(self) -> None:
+        if unknown := [name for name in self.objects if name not in self.classes]:
+            raise InputError(
+                f"--objects has {unknown}, but the model's classes are {self.classes}."
+            )
+        self.objects = self.objects or [
+            name for name in self.classes if name.lower() != "background"
+        ]
+        self.shape: tuple[int, ...] | None = None
+
+    def outlines(self) -> list[np.ndarray]:
+        return [np.round(points).astype(np.int32) for points in self.zones.values()]
+
+    def _draw_zones(self, shape: tuple[int, ...]) -> None:
+        if self.zones and self.shape is not None:
+            raise InputError("The frames changed size, so the zones no longer fit them.")
+        self.shape, self.zone_pixels = shape, {}
+        for name, outline in zip(self.zones, self.outlines(), strict=True):
+            inside = np.flatnonzero(cv2.fillPoly(np.zeros(shape, np.uint8), [outline], 1))
+            if not inside.size:  # it would always read as clear
+                raise InputError(f"The zone {name!r} lies outside the {shape[1]}x{shape[0]} frame.")
+            self.zone_pixels[name] = inside
+
+    def describe(self, mask: np.ndarray) -> dict[str, Any]:
+        if mask.shape != self.shape:
+            self._draw_zones(mask.shape)
+        areas, objects = {}, []
+        for label, name in enumerate(self.classes):
+            own = (mask == label).view(np.uint8)
+            areas[name] = cv2.countNonZero(own)
+            if areas[name] and name in self.objects:
+                objects += self._objects(name, own)
+        zones = {
+            zone: [index for index, found in enumerate(objects) if zone in found["zones"]]
+            for zone in self.zones
+        }
+        return {"areas": areas, "objects": objects, "zones": zones}
+
+    def _objects(self, name: str, own: np.ndarray) -> list[dict[str, Any]]:
+        count, numbers, facts, _ = cv2.connectedComponentsWithStats(own, connectivity=8)
+        within = {
+            zone: np.bincount(numbers.ravel()[pixels], minlength=count)
+            for zone, pixels in self.zone_pixels.items()
+        }
+        return [
+            {
+                "class": name,
+                "box": [left, top, left + width, top + height],
+                "pixels": pixels,
+                "zones": [zone for zone, counts in within.items() if counts[number]],
+            }
+            for number, (left, top, width, height, pixels) in enumerate(facts.tolist())
+            if number and pixels >= self.min_size
+        ]

@@ -1,0 +1,112 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from mmseg_mamba import Predictor
+from mmseg_mamba.model_file import write_model
+from mmseg_mamba.ops.scan import onnx_scan
+
+from ..helpers import refusal, run, save, scene, visible_files
+from ..scenes import PONDS, photo_of, read_map, save_scene, water_of
+from .test_fast_path import OURS, random_model
+from .test_video import make_video
+
+onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
+pytestmark = pytest.mark.skipif(torch.__version__ < "2.8", reason="exporting needs torch 2.8")
+
+
+@pytest.fixture(scope="module")
+def exported(trained, tmp_path_factory):
+    path = tmp_path_factory.mktemp("onnx") / "model.onnx"
+    assert run("export", trained.model, "--out", path) == 0
+    return path
+
+
+@pytest.mark.parametrize("name", OURS)
+def test_every_network_exports_in_standard_operators(name, tmp_path):
+    write_model(tmp_path / "model.pth", *random_model(name, (50, 67)))
+    assert run("export", tmp_path / "model.pth", "--out", tmp_path / "model.onnx") == 0
+    model = onnx.load(tmp_path / "model.onnx")
+    assert {node.domain for node in model.graph.node} == {""} and not model.functions
+    assert b"site-packages" not in model.SerializeToString()
+    image = scene(3, (250, 333))[0]
+    masks = [Predictor(tmp_path / f"model.{kind}", "cpu")(image) for kind in ("onnx", "pth")]
+    assert (masks[0] == masks[1]).mean() >= 0.999
+
+
+def test_the_graph_takes_raw_pictures_of_any_size_and_names_its_classes(exported, trained):
+    session = onnxruntime.InferenceSession(exported)
+    assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == ["land", "water"]
+    for size in (40, 48), (250, 333):
+        image = scene(1, size)[0]
+        (mask,) = session.run(["mask"], {"image": image[None].astype(np.float32)})
+        assert (mask[0] == Predictor(trained.model, precision="float32")(image)).mean() >= 0.999
+
+
+def test_a_fixed_shape_graph_does_not_grow_with_the_sequence(exported, trained, tmp_path):
+    assert run("export", trained.model, "--out", tmp_path / "big.onnx", "--size", 512, 640) == 0
+    big, small = onnx.load(tmp_path / "big.onnx").graph, onnx.load(exported).graph
+    assert len(big.node) < len(small.node) + 5
+    assert [side.dim_value for side in big.input[0].type.tensor_type.shape.dim] == [1, 512, 640, 3]
+
+
+def test_predict_tiles_photos_and_scenes_with_it(trained_on_crops, tmp_path):
+    model, pixels = tmp_path / "model.onnx", photo_of(water_of(PONDS))[:70, :90]
+    assert run("export", trained_on_crops.model, "--out", model) == 0
+    plain = Predictor(trained_on_crops.model, precision="float32")
+    assert np.array_equal(Predictor(model)(pixels[:20, :9]), plain(pixels[:20, :9]))
+    pixels[:9] = 0
+    inputs = save_scene(tmp_path / "a.tif", pixels, nodata=0), save(tmp_path / "b.png", pixels)
+    assert run("predict", model, *inputs, "--out", tmp_path / "out") == 0
+    assert (read_map(tmp_path / "out/a.tif") == plain(inputs[0])).mean() >= 0.999
+
+
+def test_a_wrong_export_fails_and_leaves_no_file(trained, tmp_path, monkeypatch, capsys):
+    *interface, nodes = onnx_scan._BODIES["Read"]
+    wrong = nodes.replace("y = MatMul(C, h_out)", "z = MatMul(C, h_out) y = Exp(z)")
+    monkeypatch.setitem(onnx_scan._BODIES, "Read", (*interface, wrong))
+    assert "is wrong" in refusal(capsys, "export", trained.model, "--out", tmp_path / "a.onnx")
+    assert not visible_files(tmp_path)
+
+
+def test_mistakes(per_pixel, trained, tmp_path, capsys):
+    (tmp_path / "mine.onnx").write_text("not ours")
+    assert "not a neural network" in refusal(
+        capsys, "export", per_pixel, "--out", tmp_path / "a.onnx"
+    )
+    assert "would be lost" in refusal(
+        capsys, "export", trained.model, "--out", tmp_path / "mine.onnx"
+    )
+    assert "can't be loaded" in refusal(
+        capsys, "predict", tmp_path / "mine.onnx", tmp_path, "--out", "x"
+    )
+
+
+def test_the_camera_example_needs_none_of_torch_and_mmseg(exported, tmp_path):
+    script = Path(__file__).parents[2] / "examples/camera.py"
+    code = "import runpy, sys; sys.modules.update(torch=None, mmseg=None); sys.argv.pop(0); "
+    code += "runpy.run_path(sys.argv[0], run_name='__main__')"
+    words = [sys.executable, "-c", code, script, exported, make_video(tmp_path / "a.avi", 3)]
+    lines = subprocess.run(words, capture_output=True, text=True, check=True).stdout.splitlines()
+    assert [json.loads(line)["water"] for line in lines] == pytest.approx([1 / 12] * 3, abs=0.03)
+
+
+def test_benchmark_puts_configs_and_models_in_one_table(exported, trained, capsys):
+    assert (
+        run("benchmark", trained.config, exported, "--size", 32, 40, "--seconds", 0.05, "--json")
+        == 0
+    )
+    config, model = json.loads(capsys.readouterr().out)
+    assert config["params"] < config["macs"] and config["train_images_per_s"] > 0
+    assert model["params"] is model["train_images_per_s"] is None
+    for row in config, model:
+        assert 0 < row["latency_ms"] <= row["latency_p99_ms"] and row["peak_memory_mb"] > 0
+        assert (row["size"], row["precision"]) == ([32, 40], "float32")
+    assert run("benchmark", trained.model, "--seconds", 0.05) == 0
+    assert "p99 ms" in capsys.readouterr().out

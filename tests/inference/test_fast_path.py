@@ -1,0 +1,134 @@
+import contextlib
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.testing import assert_close
+
+from mmseg_mamba import Predictor
+from mmseg_mamba.engine import benchmark, half_precision
+from mmseg_mamba.engine.configs import load_config
+from mmseg_mamba.inference import cuda_graph, engine
+from mmseg_mamba.model_file import build_network, read_checkpoint
+from mmseg_mamba.ops.enlarged_argmax import enlarged_argmax
+
+from ..helpers import scene
+
+OURS = ["hymambanet", "ldmnet", "hybridseg", "mobilenetv2"]
+
+
+def random_model(name, size=(64, 96)):
+    """A card and weights with unusual norm statistics, for pictures resized to `size`."""
+    options = {"model.data_preprocessor.mean": [120, 110, 100], "model.data_preprocessor.std": [60]}
+    config = load_config(f"quick/{name}", options | {"model.test_cfg.mode": "whole"})
+    card, weights = benchmark._untrained(config)
+    for key, value in weights.items():
+        if value.is_floating_point() and ("running" in key or not value.any()):
+            value += torch.rand_like(value) * (0.3 if value.ndim == 1 else 0.02)
+    rule = replace(card.input, resize=list(size))
+    return replace(card, input=rule, palette=[[0, 0, 0]] * len(card.classes)), weights
+
+
+@pytest.mark.parametrize("name", [*OURS, "ddrnet", "pidnet", "segformer"])
+def test_the_frozen_network_computes_what_the_plain_one_does(name):
+    card, weights = random_model(name)
+    plain, fast = (
+        build_network(card.network, name),
+        Predictor.from_card(card, weights, name, "cpu").engine,
+    )
+    plain.load_state_dict(weights)
+    for size in (64, 96), (96, 32), (64, 96):
+        inputs = torch.randn(1, 3, *size)
+        with torch.no_grad():
+            expected = plain.encode_decode(inputs, [{"img_shape": inputs.shape[2:]}])
+            assert_close(fast(inputs), expected, rtol=0, atol=1e-4 * expected.abs().max().item())
+    if name in OURS:
+        assert not any(isinstance(part, torch.nn.BatchNorm2d) for part in fast.network.modules())
+
+
+@pytest.mark.parametrize("classes", [1, 2, 7])
+@pytest.mark.parametrize("align_corners", [False, True])
+@pytest.mark.parametrize("size", [(1, 1), (5, 9), (13, 7), (200, 311)])
+def test_the_mask_is_that_of_enlarged_logits(classes, align_corners, size):
+    logits = torch.randn(classes, 13, 17)
+    full = F.interpolate(logits[None], size, mode="bilinear", align_corners=align_corners)[0]
+    expected = full[0] > 0.3 if classes == 1 else full.argmax(0)
+    assert (enlarged_argmax(logits, size, align_corners, 0.3) != expected.numpy()).mean() < 1e-4
+
+
+@pytest.mark.parametrize("verdict", [{}, {"bfloat16": False}, {"bfloat16": True}])
+def test_half_precision_needs_both_the_hardware_and_trainings_verdict(
+    trained, monkeypatch, verdict
+):
+    card, weights = read_checkpoint(trained.model)
+    card.training["half_precision"] = verdict
+    for native in [], ["bfloat16"]:
+        monkeypatch.setattr(engine, "native_half_types", lambda device, native=native: native)
+        expected = "bfloat16" if native and verdict.get("bfloat16") else "float32"
+        assert Predictor.from_card(card, weights, "", "cpu").engine.precision == expected
+
+
+@pytest.mark.parametrize(
+    ("flipped", "water", "safe"), [(0, 99, True), (2, 5000, True), (9, 5000, False), (2, 99, False)]
+)
+def test_the_verdict_guards_pixels_and_small_classes(trained, monkeypatch, flipped, water, safe):
+    labels = (np.arange(10_000) < water).astype(np.uint8)
+
+    def segment(predictor, picture):
+        return labels ^ (np.arange(10_000) < flipped * (predictor.engine.precision != "float32"))
+
+    monkeypatch.setattr(half_precision, "native_half_types", lambda device: ["bfloat16"])
+    monkeypatch.setattr(Predictor, "segment", segment)
+    assert half_precision.check_half_precision(
+        *read_checkpoint(trained.model), [(None, labels)]
+    ) == {"bfloat16": safe}
+
+
+def test_training_records_its_verdict(trained):
+    verdict = read_checkpoint(trained.model)[0].training["half_precision"]
+    assert list(verdict) == engine.native_half_types(Predictor(trained.model).engine.device)
+    image, water = scene(0)
+    assert (Predictor(trained.model, precision="bfloat16")(image) == water).mean() > 0.95
+
+
+@pytest.mark.parametrize("faithful", [True, False])
+def test_a_graph_is_replayed_only_if_it_gives_the_same(monkeypatch, faithful):
+    """With a stand-in for CUDA's recorder, so this tests the bookkeeping alone."""
+    calls = []
+
+    def double(x):
+        calls.append((x, 2 * x))
+        return calls[-1][1]
+
+    class Graph:
+        def replay(self):
+            if faithful:
+                self.call[1].copy_(2 * self.call[0])
+
+    @contextlib.contextmanager
+    def record(graph, capture_error_mode):
+        yield
+        graph.call = calls[-1]
+
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
+    monkeypatch.setattr(torch.cuda, "graph", record)
+    replayed, inputs = cuda_graph.Replayed(double), [*torch.rand(6, 4), torch.rand(5)]
+    with contextlib.nullcontext() if faithful else pytest.warns(UserWarning, match="without CUDA"):
+        outputs = [replayed(x) for x in inputs]
+    assert all(torch.equal(out, 2 * x) for out, x in zip(outputs, inputs, strict=True))
+    assert len(calls) == (5 if faithful else 8)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("name", OURS)
+def test_cuda_graphs_give_the_cpus_masks(name):
+    on_cpu, on_gpu = (
+        Predictor.from_card(*model, name, d)
+        for model in [random_model(name)]
+        for d in ("cpu", "cuda")
+    )
+    for seed in range(6):
+        assert (on_gpu(scene(seed)[0]) == on_cpu(scene(seed)[0])).mean() >= 0.999
+    assert on_gpu.engine.run.recording is not None
