@@ -1,11 +1,28 @@
 _base_ = "ldmnet-s.py"
 
-# The paper's mining, scaled from 512x512 to 256x256. Our sampler spares MMSeg's full sort.
-sampler = dict(type="HardPixelSampler", min_kept=25_000)
+# A norm follows every convolution, so small weights there mean larger relative steps, and a
+# strong classifier passes gradients on from the first step. Both shorten a short schedule.
+small_weights = dict(type="Kaiming", layer="Conv2d", mode="fan_in", a=3, nonlinearity="leaky_relu")
+strong_classifier = dict(type="Normal", std=0.2, override=dict(name="conv_seg"))
+hard_pixels = 25_000  # the paper's mining, scaled from 512x512 to 256x256
 model = dict(
     data_preprocessor=dict(size=(256, 256)),
-    backbone=dict(channels=16, cross_divisor=4, deep_depth=1),
+    backbone=dict(channels=16, cross_divisor=4, deep_depth=1, init_cfg=small_weights),
     neck=dict(in_channels=(64, 256, 256), scan=dict(mixer=dict(d_state=8))),
-    decode_head=dict(in_channels=64, channels=32, sampler=sampler),
-    auxiliary_head=dict(in_channels=32, channels=32, sampler=sampler),
+    decode_head=dict(
+        in_channels=64,
+        channels=32,
+        init_cfg=strong_classifier,
+        sampler=None,  # it would hide the easy pixels from Dice too
+        loss_decode=[
+            dict(type="HardPixelCrossEntropyLoss", min_kept=hard_pixels),
+            dict(type="ClassDiceLoss"),
+        ],
+    ),
+    auxiliary_head=dict(
+        in_channels=32,
+        channels=32,
+        init_cfg=strong_classifier,
+        sampler=dict(type="HardPixelSampler", min_kept=hard_pixels),
+    ),
 )
