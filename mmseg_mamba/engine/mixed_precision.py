@@ -4,21 +4,37 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+import torch.nn.functional as F
 from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.optim import OptimWrapper
 from mmseg.registry import OPTIM_WRAPPERS
-from torch import nn
+from torch import Tensor, nn
 
 from ..errors import InputError
+
+
+def _widen_single_column(conv: nn.Conv2d, inputs: tuple[Tensor]) -> Tensor:
+    """Given one column, oneDNN leaves part of a strided bfloat16 convolution's weight gradient
+    unwritten. A second column of zeros is what the padding would have been."""
+    (maps,) = inputs
+    padding = (conv.dilation[1] * (conv.kernel_size[1] - 1) / 2, "zeros")
+    exact = (conv.padding[1], conv.padding_mode) == padding
+    return F.pad(maps, (0, 1)) if exact and maps.shape[-1] == 1 else maps
 
 
 @OPTIM_WRAPPERS.register_module()
 class CpuAmpOptimWrapper(OptimWrapper):
     """bfloat16 on CPU, which MMEngine's wrapper refuses. That type needs no loss scaling."""
 
+    _guarded = False
+
     @contextmanager
     def optim_context(self, model: nn.Module) -> Iterator[None]:
+        for module in () if self._guarded else model.modules():
+            if isinstance(module, nn.Conv2d) and module.stride[1] > 1:
+                module.register_forward_pre_hook(_widen_single_column)
+        self._guarded = True
         with super().optim_context(model), torch.autocast("cpu", torch.bfloat16):
             yield
 

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
+from ..ops.scan.backends import default_backends
 from ..ops.scan.operator import SCAN_OPERATOR
 
 # For each token, channel and state: the decay, the input through B, and the output through C.
@@ -25,6 +26,8 @@ def count_parameters(network: nn.Module) -> int:
 def count_macs(network: nn.Module, bands: int, height: int, width: int) -> int:
     """Multiply-adds in convolutions, matrix products and scans, for one image."""
     formulas = {SCAN_OPERATOR.overloadpacket: _scan_flops}
-    with torch.no_grad(), FlopCounterMode(display=False, custom_mapping=formulas) as counter:
+    counter = FlopCounterMode(display=False, custom_mapping=formulas)
+    # Under the torch back end Mamba-2 is matrix products, which do more work than the recurrence.
+    with torch.no_grad(), default_backends(), counter:
         network(torch.zeros(1, bands, height, width), mode="tensor")
     return counter.get_total_flops() // 2

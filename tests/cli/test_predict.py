@@ -55,7 +55,7 @@ def test_nothing_of_the_users_is_overwritten(trained, tmp_path, capsys):
 
 
 def test_a_corrected_result_and_another_inputs_result_are_kept(trained, tmp_path, capsys):
-    old, new = (save(tmp_path / f"{year}/a.png", IMAGE) for year in (2020, 2024))
+    old, new = save(tmp_path / "2020/a.png", IMAGE), save(tmp_path / "2024/a.png", IMAGE[::-1])
     words = ["predict", trained.model, "--out", tmp_path / "out"]
     assert run(*words, old) == 0
     assert "for another input" in refusal(capsys, *words, new)

@@ -24,7 +24,7 @@ def report(command, tmp_path):
 
 
 def test_it_repeats_validation_and_says_how_it_was_timed(report, trained, capsys):
-    found = report("--data", trained.data)
+    found = report("--data", trained.data, "--precision", "float32")
     assert found["mIoU"] == read_checkpoint(trained.model)[0].training["val_mIoU"] > 85
     assert found["fps"] > 0
     facts = ("split", "images", "seed", "effective_batch", "pretrained", "checkpoint", "precision")

@@ -17,7 +17,7 @@ def test_subfolders_are_scored_as_groups(trained, tmp_path, capsys):
             (data / kind / "val" / group).mkdir(exist_ok=True)
             (data / kind / f"val/val{index}.png").rename(data / kind / f"val/{group}/{index}.png")
     for path in data.glob("images/val/night/*"):
-        Image.open(path).point(lambda value: value // 4).save(path)
+        Image.open(path).point(lambda value: value // 64).save(path)
     options = ["--cfg-options", "test_evaluator.adverse_share=1"]
     assert (
         run("test", trained.config, trained.model, "--data", data, "--work-dir", tmp_path, *options)

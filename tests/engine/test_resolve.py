@@ -95,7 +95,7 @@ def test_unlike_folders_are_not_joined(tmp_path):
 
 def test_a_class_that_swallows_everything_is_an_error(tmp_path):
     with pytest.raises(InputError, match="fewer than two"):
-        resolved("quick/hymambanet", make_folder(tmp_path, yaml="classes: {a: other, b: 1}"))
+        resolved("quick/hymambanet", make_folder(tmp_path, yaml="classes: {a: [0, 255], b: 1}"))
 
 
 def test_class_weights_come_from_the_training_masks(tmp_path):

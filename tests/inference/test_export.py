@@ -49,11 +49,20 @@ def test_the_graph_takes_raw_pictures_of_any_size_and_names_its_classes(exported
         assert (mask[0] == Predictor(trained.model, precision="float32")(image)).mean() >= 0.999
 
 
-def test_a_fixed_shape_graph_does_not_grow_with_the_sequence(exported, trained, tmp_path):
-    assert run("export", trained.model, "--out", tmp_path / "big.onnx", "--size", 512, 640) == 0
-    big, small = onnx.load(tmp_path / "big.onnx").graph, onnx.load(exported).graph
-    assert len(big.node) < len(small.node) + 5
-    assert [side.dim_value for side in big.input[0].type.tensor_type.shape.dim] == [1, 512, 640, 3]
+def test_a_fixed_shape_graph_does_not_grow_with_the_sequence(trained, tmp_path):
+    def graph(*size):
+        assert run("export", trained.model, "--out", tmp_path / "m.onnx", "--size", *size) == 0
+        return onnx.load(tmp_path / "m.onnx").graph
+
+    # At smaller sizes the exporter folds a few index tables into constants.
+    small, big = graph(512, 640), graph(1024, 1280)
+    assert len(big.node) == len(small.node)
+    assert [side.dim_value for side in big.input[0].type.tensor_type.shape.dim] == [
+        1,
+        1024,
+        1280,
+        3,
+    ]
 
 
 def test_predict_tiles_photos_and_scenes_with_it(trained_on_crops, tmp_path):

@@ -57,7 +57,7 @@ def test_eq_6_to_11():
 
 
 def test_eq_12_to_19_and_24_to_26():
-    mixer = scrambled(layers.DeformableMambaBlock(4).mixer)
+    mixer = scrambled(layers.DeformableMambaBlock(4, sampling=None).mixer)
     tokens, cells = torch.randn(2, 3, 5, 4), [(r, c) for r in range(3) for c in range(5)]
     x, z = mixer.in_proj(tokens.flatten(1, 2)).chunk(2, -1)
     x = F.silu(F.conv1d(x.mT, *mixer.conv1d.parameters(), padding=3, groups=8)[..., :15]).mT

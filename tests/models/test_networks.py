@@ -9,6 +9,7 @@ from mmengine.config import ConfigDict
 from mmseg.registry import MODELS
 from torch.testing import assert_close
 
+from mmseg_mamba.engine import CpuAmpOptimWrapper
 from mmseg_mamba.engine.configs import load_config
 from mmseg_mamba.engine.resolve import fit_network, weigh_classes
 from mmseg_mamba.inference.complexity import count_macs, count_parameters
@@ -62,10 +63,24 @@ def test_predicts_any_size(name, size):
     assert logits.shape == (1, 3, *size) and logits.isfinite().all()
 
 
+def in_bfloat16(model):
+    return CpuAmpOptimWrapper(torch.optim.SGD(model.parameters(), 0.1)).optim_context(model)
+
+
+def test_bfloat16_gradients_of_a_strided_convolution_on_one_column():
+    conv, maps = torch.nn.Conv2d(128, 128, 3, 2, 1), torch.randn(2, 128, 4, 1)
+    (expected,) = torch.autograd.grad(conv(maps).sum(), conv.weight)
+    for _ in range(20):  # the fault shows only where freed memory is used again
+        torch.full((2**20,), 1e9)
+        with in_bfloat16(conv):
+            total = conv(maps).sum()
+        assert_close(torch.autograd.grad(total, conv.weight)[0], expected, atol=0.1, rtol=0.02)
+
+
 @every_network
 def test_trains_in_bfloat16(name):
     model = build(name)
-    with torch.autocast("cpu", torch.bfloat16):
+    with in_bfloat16(model):
         terms = model(torch.randn(2, 3, 64, 64), samples_of(torch.randint(2, (2, 64, 64))), "loss")
     model.parse_losses(terms)[0].backward()
     assert all(value.grad.isfinite().all() for value in model.parameters())

@@ -3,8 +3,11 @@
 import importlib
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import cast
+from unittest import mock
 
 import torch
 
@@ -23,6 +26,13 @@ _ENVIRONMENT_VARIABLE = "MMSEG_MAMBA_SCAN"
 
 def requested_backend(name: str) -> str:
     return (os.environ.get(_ENVIRONMENT_VARIABLE) or "auto") if name == "auto" else name
+
+
+@contextmanager
+def default_backends() -> Iterator[None]:
+    """Set `$MMSEG_MAMBA_SCAN` aside for a while."""
+    with mock.patch.dict(os.environ, {_ENVIRONMENT_VARIABLE: "auto"}):
+        yield
 
 
 def choose_backend(device: torch.device | str, name: str = "auto") -> str:
