@@ -32,7 +32,7 @@ def compare(run: Path, device: str, scratch: Path) -> list[str]:
         "onnx": Predictor(scratch / "model.onnx"),
     }
 
-    def stock_mask(image: np.ndarray | str) -> np.ndarray:
+    def stock_mask(image: np.ndarray) -> np.ndarray:
         return inference_model(stock, image).pred_sem_seg.data[0].cpu().numpy()
 
     data = stock.cfg.val_dataloader.dataset
@@ -47,7 +47,8 @@ def compare(run: Path, device: str, scratch: Path) -> list[str]:
 
     same, matrices = np.zeros(4), np.zeros((4, len(classes), len(classes)), np.int64)
     for sample in samples:
-        masks = [stock_mask(str(sample.image)), *(each(sample.image) for each in ours.values())]
+        image = cv2.imread(str(sample.image))
+        masks = [stock_mask(image), *(each(image[..., ::-1]) for each in ours.values())]
         labels = folder.legend.decode(read_mask(sample.mask))
         same += [np.count_nonzero(mask == masks[0]) for mask in masks]
         matrices += [confusion_matrix(labels, mask, len(classes)) for mask in masks]
