@@ -1,7 +1,7 @@
 """A 10,080 x 10,080 scene: `mmseg-mamba predict` beside MMSeg's sliding window.
 
-Give the work dir of a run on 8-bit RGB, and a picture to repeat over the scene. Each contender runs
-once in a process of its own, timed from after the model has been loaded. Linux only.
+Give the work dir of a run on 8-bit RGB at native scale, and a picture to repeat over the scene.
+Each contender runs once in a process of its own, timed from after its model is loaded. Linux only.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from mmseg.apis import inference_model, init_model
 
 from mmseg_mamba.datasets.pictures import read_picture
 from mmseg_mamba.inference.batch import ModelChoice, run_job
+from mmseg_mamba.inference.predictor import read_model
 from mmseg_mamba.inference.products import Job, Order
 from mmseg_mamba.inference.scene import SceneOptions
 
@@ -38,6 +39,7 @@ def write_scene(path: Path, picture: Path, side: int) -> Path:
 
 def ours(run: Path, scene: Path, precision: str) -> tuple[float, int, str]:
     """From the file to a Cloud-Optimised GeoTIFF and its hectares."""
+    quieten_libraries()
     choice = ModelChoice(run / "model.pth", "cpu", precision=precision)
     used, job = (
         choice.load().engine.precision,
@@ -66,6 +68,8 @@ def main() -> None:
     parser.add_argument("picture", type=Path)
     parser.add_argument("--side", type=int, default=10_080)
     arguments = parser.parse_args()
+    if read_model(arguments.run / "model.pth")[0].input.resize is not None:
+        parser.error("this model resizes its pictures, so MMSeg would shrink the whole scene")
     print(f"{hardware('cpu')}; tile {TILE}, stride {STRIDE}")
     print("| | Side | Type | Seconds | Peak MB |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
