@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from measure import hardware, peak_bytes, time_interleaved
 
-from mmseg_mamba.cli.process import quieten_libraries
+from mmseg_mamba.cli.process import quieten_libraries, use_huge_pages
 from mmseg_mamba.engine.configs import load_config
 from mmseg_mamba.model_file import build_network
 from mmseg_mamba.ops import chunked_scan
@@ -42,6 +42,7 @@ def main() -> None:
     arguments = parser.parse_args()
     device = arguments.device
     quieten_libraries()
+    use_huge_pages()  # as the commands do
     works = {
         f"Mamba-2's scan with backward, `{backend}`": (partial(scan_call, backend), 33_000, 330_000)
         for backend in ("auto", "torch")

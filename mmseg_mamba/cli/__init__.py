@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from ..errors import InputError
 from ..version import __version__
 from . import benchmark, demo, export, info, predict, score, test, tile, train
-from .process import quieten_libraries
+from .process import quieten_libraries, use_huge_pages
 
 _COMMANDS = {
     "train": train,
@@ -33,6 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         summary = command.__doc__
         command.add_arguments(commands.add_parser(name, help=summary, description=summary))
     arguments = parser.parse_args(argv)
+    if arguments.command in ("test", "predict", "benchmark"):  # training reuses its memory instead
+        use_huge_pages()
     try:
         with warnings.catch_warnings():
             quieten_libraries()

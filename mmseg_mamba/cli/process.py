@@ -20,6 +20,14 @@ def quieten_libraries() -> None:
     MMLogger.get_instance("mmengine").setLevel(logging.ERROR)
 
 
+def use_huge_pages() -> None:
+    """On Linux, faulting large tensors in 4 kB at a time can cost more than computing them.
+
+    torch reads this as it makes its first tensor.
+    """
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+
+
 def reuse_freed_memory() -> None:
     """glibc hands each large tensor back to the kernel, and every step then faults it in again."""
     if platform.libc_ver()[0] == "glibc":
