@@ -54,8 +54,7 @@ class _PackedConvolution:
         operators: Any = torch.ops.mkldnn
         packed = self.packed
         if packed is None or packed[0] != x.shape:  # the best layout depends on the map's size
-            weight = self.weight if torch.__version__ >= "2.4" else self.weight.to_mkldnn()
-            laid_out = operators._reorder_convolution_weight(weight, *self.geometry, x.shape)
+            laid_out = operators._reorder_convolution_weight(self.weight, *self.geometry, x.shape)
             packed = self.packed = x.shape, laid_out
         x = x.to(self.weight.dtype).contiguous(memory_format=torch.channels_last)
         convolve = operators._convolution_pointwise.default
