@@ -13,12 +13,16 @@ import onnxruntime
 
 def main(model: str, source: str = "0") -> None:
     session = onnxruntime.InferenceSession(model)
-    classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
+    metadata = session.get_modelmeta().custom_metadata_map
+    classes = json.loads(metadata["classes"])
+    at_native_scale = json.loads(metadata["mmseg_mamba"])["input"]["resize"] is None
     height, width = session.get_outputs()[1].shape[2:]
     capture = cv2.VideoCapture(int(source) if source.isdigit() else source)
     if not capture.isOpened():
         sys.exit(f"Can't open {source}")
     while (read := capture.read())[0]:
+        if at_native_scale and read[1].shape[:2] != (height, width):
+            sys.exit("This model must not resize. Export it with --size HEIGHT WIDTH of the frame.")
         # The graph could resize too, but shrinking before converting is quicker.
         frame = cv2.cvtColor(cv2.resize(read[1], (width, height)), cv2.COLOR_BGR2RGB)
         (mask,) = session.run(["mask"], {"image": frame[None].astype(np.float32)})

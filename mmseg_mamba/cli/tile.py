@@ -54,6 +54,9 @@ def run(arguments: argparse.Namespace) -> int:
         )
     rows = [(split, [found["tiles"], *found["pixels"].values()]) for split, found in counts.items()]
     print_table("Split", ["tiles", *(f"{name} pixels" for name in labels.names)], rows)
+    for name in labels.names:
+        if not any(found["pixels"][name] for found in counts.values()):
+            say(f"No pixel is labelled {name!r}. Check its values in --classes.")
     say(
         "Train: "
         + shell_command("mmseg-mamba", "train", "quick/mobilenetv2", "--data", arguments.out)

@@ -31,6 +31,7 @@ def _zones(given: Sequence[str]) -> dict[str, Polygon]:
     zones: dict[str, Polygon] = {}
     for number, text in enumerate(given, 1):
         name, _, corners = text.rpartition("=")
+        name = name or f"zone{number}"
         try:
             values = [float(value) for value in corners.replace(",", " ").split()]
             points = list(zip(values[::2], values[1::2], strict=True))
@@ -42,7 +43,7 @@ def _zones(given: Sequence[str]) -> dict[str, Polygon]:
             )
         if max(map(abs, values)) <= 1:
             raise InputError(f"--zone {text} must be in pixels, not in shares of the frame.")
-        zones[name or f"zone{number}"] = points
+        zones[name] = points
     return zones
 
 
@@ -52,6 +53,8 @@ def predict_videos(
     """A bad file is reported and the rest go on; the exit status then is 1."""
     if len(sources) > 1 and any(map(is_live, sources)):
         raise InputError("A live source must be the only input. Run one command for each.")
+    if arguments.duration != math.inf and not is_live(sources[0]):
+        raise InputError("--duration is for live sources; a file is always run to its end.")
     if not arguments.patience > 0:
         raise InputError("--patience must be above 0.")
     zones, status = _zones(arguments.zone), 0

@@ -63,9 +63,11 @@ def tile_scenes(
         }
         text = yaml.safe_dump(spec, sort_keys=False, allow_unicode=True)
         (root / "dataset.yaml").write_text(text, encoding="utf-8")
-        if out.exists():
-            out.rmdir()
-        root.rename(out)
+        if out.exists():  # it may be the current folder, which can't be replaced
+            for name in map(Path, ("masks", "images", "dataset.yaml")):
+                (root / name).rename(out / name)
+        else:
+            root.rename(out)
     return {
         split: {"tiles": row[0], "pixels": dict(zip(labels.names, row[1:], strict=True))}
         for split, row in zip(shares, counts.tolist(), strict=True)

@@ -64,6 +64,9 @@ def score_maps(maps: Sequence[Path], options: LabelOptions) -> dict[str, Any]:
         }
         for name, true, found in zip(names if not notes else [], *totals.tolist(), strict=False)
     }
+    labelled = np.sum([tally.matrix for tally in tallies], (0, 2))
+    if absent := [name for name, pixels in zip(names, labelled, strict=True) if not pixels]:
+        notes.append(f"No pixel is labelled {absent}. Check --classes, and the labels' place.")
     if unmapped:
         notes.append(f"{unmapped} labelled pixels are nodata in the maps, and are left out.")
     return report | {"notes": notes}

@@ -28,7 +28,10 @@ class Polygons:
         try:
             layers = [name for name, kind in pyogrio.list_layers(path.absolute()) if kind]
             if layer not in layers and (layer or len(layers) != 1):
-                raise InputError(f"{path} has the layers {layers}; choose one with --layer.")
+                raise InputError(
+                    f"{path} has the layers {layers}. Choose the labels' with --layer; "
+                    "an --aoi needs a file of one layer."
+                )
             meta, _, shapes, columns = pyogrio.raw.read(path.absolute(), layer=layer or layers[0])
         except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
             raise InputError(f"{path} can't be read as polygons: {error}") from None

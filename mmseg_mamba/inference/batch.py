@@ -5,7 +5,8 @@ import glob
 import hashlib
 import io
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -122,6 +123,7 @@ def run_job(
 ) -> Outcome:
     """Make the job's outputs, unless they are there from the same input, model and options."""
     try:
+        order = _with_earlier_extras(job, order)
         recipe, paths = _recipe(job, choice, order), job.outputs(order).values()
         earlier = [result_notes(path) or {} for path in paths]
         if all(notes.get("recipe") == recipe for notes in earlier):
@@ -138,6 +140,16 @@ def run_job(
         return Outcome(job, {}, error=str(error))
     except OSError as error:
         return Outcome(job, {}, error=f"{job.image} failed: {error}")
+
+
+def _with_earlier_extras(job: Job, order: Order) -> Order:
+    """Extras from an earlier run are made again too, or they would contradict the new map."""
+    extras: dict[str, Any] = {}
+    for kind, path in job.outputs(Order(overlay=True, confidence=True, polygons=True)).items():
+        with suppress(InputError):
+            if kind != "map" and check_replaceable(path, job.image):
+                extras[kind] = True
+    return replace(order, **extras)
 
 
 def _recipe(job: Job, choice: ModelChoice, order: Order) -> str:

@@ -48,7 +48,7 @@ class _Whole(nn.Module):
 
 
 def export_onnx(model: Path, out: Path, size: tuple[int, int] | None = None) -> Export:
-    """With `size`, every shape is fixed, and the network sees whole pictures at that size."""
+    """With `size`, every shape is fixed: pictures are resized or tiled to it, as in training."""
     try:
         import onnx
         import onnxruntime  # noqa: F401
@@ -65,7 +65,11 @@ def export_onnx(model: Path, out: Path, size: tuple[int, int] | None = None) -> 
         raise InputError(f"{model} is not a neural network, and can't be exported.")
     reference = Predictor.from_card(card, weights, model, "cpu", "float32")
     runs_at = size or _own_size(reference)
-    if size is not None or card.tiling is None:
+    if size is not None and card.input.resize is None:
+        stride = [max(side * 3 // 4, 1) for side in size]
+        testing = {"mode": "slide", "crop_size": list(size), "stride": stride}
+        card = replace(card, network={**card.network, "test_cfg": testing})
+    elif size is not None or card.tiling is None:
         rule = replace(card.input, resize=list(runs_at), keep_ratio=False)
         card = replace(card, input=rule, network={**card.network, "test_cfg": {"mode": "whole"}})
 

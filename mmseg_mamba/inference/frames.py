@@ -20,6 +20,8 @@ _CAMERA = re.compile(r"(?:camera:|/dev/video)(\d+)")
 _STREAM = re.compile(r"(rtsps?|rtmp|https?|udp|tcp)://.+")
 _USUAL_RATE = 25.0
 _QUEUED_FRAMES = 8
+_READS_PAST_A_FAILURE = 500  # OpenCV tells a damaged frame from the end in no other way
+_ESTIMATE_SECONDS = 2.0
 _OPEN_MILLISECONDS, _READ_MILLISECONDS, _RETRY_SECONDS = 10_000, 5_000, 0.5
 
 
@@ -53,17 +55,29 @@ class FileFrames:
         self.rate = self.capture.get(cv2.CAP_PROP_FPS) or _USUAL_RATE
         self.promised = max(int(self.capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
 
+    def check_whole(self, seen: int, dropped: int, last_time: float) -> None:
+        if dropped:
+            raise InputError(f"{self.name} is damaged: {dropped} or more frames can't be decoded.")
+        # Only AVI's count is exact. Others are a duration, or include frames that are edited out.
+        is_exact = self.name.lower().endswith(".avi")
+        ends_early = last_time + _ESTIMATE_SECONDS < (self.promised - 1) / self.rate
+        if not seen or (seen < self.promised and (is_exact or ends_early)):
+            raise InputError(f"{self.name} is cut off: {seen} of {self.promised} frames.")
+
     def __iter__(self) -> Iterator[Frame]:
         frames: queue.Queue[Frame | Exception | None] = queue.Queue(_QUEUED_FRAMES)
         stopped = threading.Event()
 
         def decode() -> None:
             try:
-                number = 0
-                while not stopped.is_set() and (read := self.capture.read())[0]:
-                    seconds = self.capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-                    frames.put(Frame(number, seconds, cv2.cvtColor(read[1], cv2.COLOR_BGR2RGB)))
-                    number += 1
+                number = failed = 0
+                while not stopped.is_set() and failed < _READS_PAST_A_FAILURE:
+                    decoded, pixels = self.capture.read()
+                    if decoded:
+                        seconds = self.capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+                        pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+                        frames.put(Frame(number, seconds, pixels, failed))
+                    number, failed = number + 1, 0 if decoded else failed + 1
                 frames.put(None)
             except cv2.error as error:
                 frames.put(InputError(f"{self.name} can't be decoded: {error}"))

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..model_file import ModelCard
+from ..models.segmentors.tiled import padded_forward
 
 CARD_KEY, HEAD_KEY = "mmseg_mamba", "mmseg_mamba_head"
 
@@ -49,6 +50,9 @@ class OnnxEngine:
         return torch.from_numpy(np.stack(pictures, dtype=np.float32)).permute(0, 3, 1, 2)
 
     def __call__(self, inputs: Tensor) -> Tensor:
+        return padded_forward(self._run, inputs, self.size, self.blank)
+
+    def _run(self, inputs: Tensor) -> Tensor:
         if list(inputs.shape[2:]) != self.size:
             raise InputError(
                 f"{self.path} was exported for {self.size[0]}x{self.size[1]}, but this input needs "

@@ -113,15 +113,15 @@ class Predictor:
                 mask[top : top + classes.shape[0], left : left + classes.shape[1]] = classes
         return mask
 
-    def read(self, image: Source) -> Picture:
+    def read(self, image: Source, name: str = "The array") -> Picture:
         """Take the model's bands from a file or an array, refusing pixels on another scale."""
         bands, count = self.intake.bands, self.card.input.band_count
         if isinstance(image, str | os.PathLike):
             return self.intake.convert(read_picture(Path(image), bands, count), image)
         if isinstance(image, Image.Image) and image.mode in _NOT_PIXEL_VALUES:
             image = image.convert("RGB")
-        picture = picture_from_array(np.asanyarray(image), "The array", bands, count)
-        return self.intake.convert(picture, "The array")
+        picture = picture_from_array(np.asanyarray(image), name, bands, count)
+        return self.intake.convert(picture, name)
 
     def network_size(self, height: int, width: int) -> tuple[int, int]:
         """The size at which the network sees a whole picture."""

@@ -107,9 +107,9 @@ class Scene:
         if tiling is not None and rule.resize is None:
             tile, stride = map(np.array, tiling)
         else:
-            # The model saw whole pictures. A scene far larger than those is cut to their size.
+            # The model saw whole pictures. A scene well above their median size is cut to that.
             seen = np.array(rule.picture_size or rule.resize or (512, 512))
-            fits = ratio == 1 and (shape <= 1.5 * np.array(rule.largest_picture or seen)).all()
+            fits = ratio == 1 and (shape <= 1.5 * seen).all()
             seen = shape if fits and options.tile is None else seen
             tile = np.array(self.predictor.network_size(*seen.tolist()))
             stride, zoom = np.maximum(tile * 3 // 4, 1), zoom * tile / seen
@@ -118,12 +118,13 @@ class Scene:
         # A scene smaller than the model's tile is filled up, as in `Predictor`.
         self.least = np.minimum(tile, tiling[0]).tolist() if tiling else [1, 1]
         stride = stride if options.stride is None else np.full(2, options.stride)
-        tile, stride = (
+        span, stride = (
             np.maximum(each / zoom, 1).round().astype(int).tolist() for each in (tile, stride)
         )
-        self.rows, self.columns = map(plan_axis, self.raster.shape, tile, stride)
+        self.rows, self.columns = map(plan_axis, self.raster.shape, span, stride)
         spans = np.array([self.rows.tile, self.columns.tile])
-        self.network_size = tuple(np.maximum(spans * zoom, 1).round().astype(int).tolist())
+        clipped = np.clip(spans * zoom, 1, tile).round().astype(int)
+        self.network_size = tuple(np.where(spans == span, tile, clipped).tolist())
         self.resampled = ratio != 1
 
     def _pixel_size_ratio(self) -> float:

@@ -2,9 +2,10 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +21,6 @@ from .predictor import Predictor
 from .watch import Watch
 
 _ZONE_COLOUR, _ALARM_COLOUR = (0, 255, 255), (0, 0, 255)  # BGR
-_LEAST_SHARE = 0.9  # of the frames that a file's header promises, which is only an estimate
 
 
 class Summary(NamedTuple):
@@ -75,6 +75,19 @@ def _log(path: Path, source: Path | None) -> Iterator[Callable[[dict[str, Any]],
         yield lambda line: print(json.dumps(line), file=file, flush=True)
 
 
+def _described(
+    predictor: Predictor, frames: FileFrames | LiveFrames, watch: Watch
+) -> Generator[tuple[Frame, Any, dict[str, Any]], None, None]:
+    """Each frame with its mask and what was found in it."""
+    with closing(iter(frames)) as opened:  # type: ignore[type-var]
+        for frame in opened:
+            if frame.pixels is None:
+                yield frame, None, {}
+            else:
+                mask = predictor.segment(predictor.read(frame.pixels, frames.name))
+                yield frame, mask, watch.describe(mask)
+
+
 def watch_video(
     predictor: Predictor,
     frames: FileFrames | LiveFrames,
@@ -94,7 +107,11 @@ def watch_video(
     for path in [log_path, video_path][: 1 + with_overlay]:
         check_replaceable(path, source)
     seen = dropped = 0
+    last_time = 0.0
     with ExitStack() as stack:
+        results = stack.enter_context(closing(_described(predictor, frames, watch)))
+        # A wrong zone or model shows at the first frame, and must not cost the earlier results.
+        first = list(islice(results, 1 if source else 0))
         write, video, status = stack.enter_context(_log(log_path, source)), None, "failed"
         stack.callback(lambda: write({"status": status, "frames": seen, "dropped": dropped}))
         if with_overlay:
@@ -103,25 +120,21 @@ def watch_video(
                 closing(_OverlayVideo(video_path, frames.rate, predictor.palette, watch))
             )
         try:
-            for frame in stack.enter_context(closing(iter(frames))):  # type: ignore[type-var]
+            for frame, mask, found in chain(first, results):
                 if frame.pixels is None:
                     write({"status": "no_signal", "time": frame.time})
                 else:
-                    mask = predictor(frame.pixels)
-                    found = watch.describe(mask)
                     line = {"status": "ok", "frame": frame.number, "time": frame.time}
                     write(line | {"dropped": frame.dropped} | found)
-                    seen, dropped = seen + 1, dropped + frame.dropped
+                    seen, dropped, last_time = seen + 1, dropped + frame.dropped, frame.time
                     if video is not None:
                         video.add(frame.pixels, mask, found)
                 if not on_frame(frame):
                     status = "stopped"
                     break
             else:
-                if seen < max(_LEAST_SHARE * frames.promised, 1):
-                    raise InputError(
-                        f"{frames.name} is cut off: {seen} of {frames.promised} frames."
-                    )
+                if isinstance(frames, FileFrames):
+                    frames.check_whole(seen, dropped, last_time)
                 status = "end"
         except KeyboardInterrupt:
             status = "stopped"

@@ -1,5 +1,6 @@
 import csv
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pyogrio
@@ -315,3 +316,19 @@ def test_real_scenes(real_data, predict):
         path = real_data / f"scenes/{name}.tif"
         with rasterio.open(path) as raster:
             assert np.array_equal(predict(path) == 255, raster.dataset_mask() == 0)
+
+
+def test_a_rerun_leaves_no_polygons_of_the_earlier_map(predict, scene, out):
+    predict(scene, "--polygons")
+    assert pyogrio.read_info(out / "a.gpkg")["features"] > 1
+    assert not predict(scene, "--min-size", WATER.size // 2).any()
+    assert pyogrio.read_info(out / "a.gpkg")["features"] == 0
+
+
+def test_one_large_training_picture_does_not_get_scenes_shrunk(trained, scene):
+    predictor = Predictor(trained.model)
+    expected = predictor(scene)
+    predictor.card = replace(
+        predictor.card, input=replace(predictor.card.input, largest_picture=[999, 999])
+    )
+    assert np.array_equal(predictor(scene), expected)

@@ -180,3 +180,20 @@ def test_score_matches_classes_by_name(per_pixel, tmp_path, capsys):
     assert "has the classes" in refusal(capsys, *words, "ice=6", "land=5")
     assert run(*words, "water=6", "land=5") == 0
     assert "mIoU 100.00" in capsys.readouterr().out
+
+
+def test_a_class_that_matches_nothing_is_pointed_out(command, per_pixel, tmp_path, capsys):
+    labels = ["--labels", save_scene(tmp_path / "b.tif", WATER.astype(np.uint8)), "--classes"]
+    assert run(*command, *labels, "land=0", "water=1", "road=33") == 0
+    assert "No pixel is labelled 'road'" in capsys.readouterr().out
+    assert run("predict", per_pixel, command[1], "--out", tmp_path / "out") == 0
+    assert run("score", tmp_path / "out", *labels, "land=other", "water=7") == 0
+    assert "No pixel is labelled ['water']" in capsys.readouterr().out
+
+
+def test_tiles_can_go_into_the_current_folder(command, tmp_path, monkeypatch):
+    labels = save_scene(tmp_path / "b.tif", WATER.astype(np.uint8))
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    assert run(*command[:-1], ".", "--labels", labels) == 0
+    assert_tiles_show(tmp_path / "here", WATER)

@@ -57,12 +57,8 @@ def test_a_fixed_shape_graph_does_not_grow_with_the_sequence(trained, tmp_path):
     # At smaller sizes the exporter folds a few index tables into constants.
     small, big = graph(512, 640), graph(1024, 1280)
     assert len(big.node) == len(small.node)
-    assert [side.dim_value for side in big.input[0].type.tensor_type.shape.dim] == [
-        1,
-        1024,
-        1280,
-        3,
-    ]
+    sides = big.input[0].type.tensor_type.shape.dim
+    assert [side.dim_value for side in sides] == [1, 1024, 1280, 3]
 
 
 def test_predict_tiles_photos_and_scenes_with_it(trained_on_crops, tmp_path):
@@ -119,3 +115,18 @@ def test_benchmark_puts_configs_and_models_in_one_table(exported, trained, capsy
         assert (row["size"], row["precision"]) == ([32, 40], "float32")
     assert run("benchmark", trained.model, "--seconds", 0.05) == 0
     assert "p99 ms" in capsys.readouterr().out
+
+
+def test_a_fixed_shape_keeps_a_tiled_model_at_native_scale(trained_on_crops, tmp_path):
+    model, pixels = tmp_path / "model.onnx", photo_of(water_of(PONDS))
+    assert run("export", trained_on_crops.model, "--out", model, "--size", 96, 128) == 0
+    assert Predictor(model).network_size(50, 70) == (50, 70)
+    scene = save_scene(tmp_path / "a.tif", pixels)
+    assert (Predictor(model)(scene) == Predictor(trained_on_crops.model)(scene)).mean() > 0.99
+
+
+def test_a_scene_thinner_than_the_graph_is_filled_up(exported, tmp_path):
+    water = water_of([(30, 0, 70, 20)], (20, 300))
+    assert (
+        Predictor(exported)(save_scene(tmp_path / "a.tif", photo_of(water))) == water
+    ).mean() > 0.9

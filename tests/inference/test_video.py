@@ -161,3 +161,36 @@ def test_mistakes(per_pixel, tmp_path, capsys):
         "command of its own": ["--polygons"],
     }.items():
         assert cause in refusal(capsys, *words, *more)
+
+
+def test_a_single_missing_frame_is_noticed_but_not_an_estimated_length(tmp_path):
+    with pytest.raises(InputError, match="11 of 12"):
+        FileFrames(make_video(tmp_path / "a.avi")).check_whole(11, 0, 1.0)
+    estimated = FileFrames(make_video(tmp_path / "a.mkv", 40))
+    estimated.check_whole(25, 0, 3.5)
+    with pytest.raises(InputError, match="cut off"):
+        estimated.check_whole(10, 0, 0.9)
+
+
+def test_frames_after_a_damaged_one_are_still_run(per_pixel, tmp_path):
+    frames, capture = FileFrames(make_video(tmp_path / "a.avi", 4)), Camera()
+    reads = iter([picture(0), None, picture(2), picture(3)])
+    capture.read = lambda: ((pixels := next(reads, None)) is not None, pixels)
+    frames.capture, predictor = capture, Predictor(per_pixel)
+    with pytest.raises(InputError, match="is damaged"):
+        watch_video(predictor, frames, Watch(predictor.classes, [], {}, 0), tmp_path)
+    *lines, last = lines_of(tmp_path / "a.jsonl")
+    assert [(line["frame"], line["dropped"]) for line in lines] == [(0, 0), (2, 1), (3, 0)]
+    assert last == {"status": "failed", "frames": 3, "dropped": 1}
+
+
+def test_a_mistyped_rerun_keeps_the_finished_log(per_pixel, tmp_path, capsys):
+    words = ["predict", per_pixel, "--out", tmp_path, make_video(tmp_path / "a.avi", 2)]
+    assert run(*words) == 0
+    for cause, more in {
+        "outside": ["--zone", "200,0,300,0,300,50"],
+        "name of its own": ["--zone", "zone2=0,0,9,0,9,9", "--zone", "0,0,20,0,20,20"],
+        "for live sources": ["--duration", 1],
+    }.items():
+        assert cause in refusal(capsys, *words, *more)
+    assert [line["status"] for line in lines_of(tmp_path / "a.jsonl")] == ["ok", "ok", "end"]
