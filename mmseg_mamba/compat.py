@@ -1,5 +1,6 @@
 """The only place that adapts MMSeg, MMEngine or MMCV to today's torch. Importing it does so."""
 
+import atexit
 import importlib
 import importlib.util
 import os
@@ -102,6 +103,13 @@ def join_process_group(launcher: str, settings: dict[str, Any]) -> None:
         torch.distributed.init_process_group("gloo")
     else:
         init_dist(launcher, **settings)
+    # A group's thread that is still at work while Python shuts down aborts the process.
+    atexit.register(_leave_process_group)
+
+
+def _leave_process_group() -> None:
+    if is_distributed():
+        torch.distributed.destroy_process_group()
 
 
 _import_mmseg()

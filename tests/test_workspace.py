@@ -52,6 +52,7 @@ def test_two_processes_train_and_score_as_one(trained, tmp_path):
         ROOT / "tools/test.py",
         trained.config,
         tmp_path / "model.pth",
+        "--precision=float32",  # as in validation
         *common,
         env=on_cpu,
     )

@@ -63,6 +63,6 @@ def test_cityscapes_through_mmseg(tmp_path, capsys):
     assert run("train", name, *common, "--cfg-options", *options) == 0
     shown = capsys.readouterr().out
     assert "is 4, but the recipe's learning rate and length are meant for 8" in shown
-    assert run("test", name, tmp_path / "run/model.pth", *common) == 0
+    assert run("test", name, tmp_path / "run/model.pth", *common, "--precision=float32") == 0
     found = json.loads((tmp_path / "run/metrics.json").read_text())
     assert len(found["classes"]) == 19 and f"val mIoU {found['mIoU']:.2f}" in shown
