@@ -81,13 +81,10 @@ def plan_jobs(inputs: Sequence[Path], out: Path, order: Order) -> list[Job]:
             images = [image for image in images if out.resolve() not in image.resolve().parents]
         if not images:
             raise InputError(f"{given} holds no images ({', '.join(IMAGE_SUFFIXES)}).")
-        clouds = {order.scene.cloud_mask_of(image) for image in images} - {None}
+        masks = filter(None, map(order.scene.cloud_mask_of, images))
+        clouds = {(mask.name, mask.resolve()) for mask in masks}
         for image in images:
-            if not any(
-                image.resolve() == mask.resolve()
-                for mask in clouds
-                if mask and mask.name == image.name
-            ):
+            if (image.name, image.resolve()) not in clouds:
                 stem = out / image.relative_to(base).with_suffix("")
                 jobs.setdefault(image.resolve(), Job(image, stem, _is_scene(image)))
 
