@@ -1,15 +1,18 @@
 """How the benchmarks take time and memory."""
 
+import argparse
 import ctypes
 import platform
 import re
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
+
+Name = TypeVar("Name")
 
 _SHORTEST_SAMPLE = 0.1  # seconds; quicker calls are repeated
 
@@ -34,13 +37,14 @@ def time_once(call: Callable[[], object], device: str, repeats: int = 1) -> floa
 
 
 def time_interleaved(
-    calls: Mapping[str, Callable[[], object]], device: str, rounds: int
-) -> dict[str, Timing]:
+    calls: Mapping[Name, Callable[[], object]], device: str, rounds: int
+) -> dict[Name, Timing]:
     """Warm every call, then time them in turn, so that a busy moment costs all alike."""
-    repeats = {
-        name: int(_SHORTEST_SAMPLE / time_once(call, device)) + 1 for name, call in calls.items()
-    }
-    samples: dict[str, list[float]] = {name: [] for name in calls}
+    repeats = {}
+    for name, call in calls.items():
+        first = time_once(call, device)  # which may compile
+        repeats[name] = int(_SHORTEST_SAMPLE / min(first, time_once(call, device))) + 1
+    samples: dict[Name, list[float]] = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
             samples[name].append(time_once(call, device, repeats[name]))
@@ -68,6 +72,19 @@ def peak_bytes(call: Callable[[], object], device: str) -> int:
     before = high_water_mark()
     call()
     return high_water_mark() - before
+
+
+def rounds_argument(description: str | None, default: int) -> int:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--rounds", type=int, default=default)
+    return parser.parse_args().rounds
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """In Markdown, each row as soon as it is measured."""
+    print(f"\n{title}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
+    for row in rows:
+        print("|", " | ".join(row), "|", flush=True)
 
 
 def hardware(device: str) -> str:

@@ -13,10 +13,9 @@ from typing import NamedTuple
 import einops
 import torch
 import torch.nn.functional as F
-from mambapy.mamba import MambaBlock
 from torch import Tensor
 
-from mmseg_mamba.ops import backend_problems, scan_orders, selective_scan, selective_scan_fn
+from mmseg_mamba.ops import scan_orders, selective_scan, selective_scan_fn
 from mmseg_mamba.ops.scan.contract import visit
 
 STATE = 16
@@ -62,6 +61,8 @@ def _selective_scan_ref() -> Callable[..., Tensor]:
 
 
 def _mambapy(*inputs: Tensor) -> Tensor:
+    from mambapy.mamba import MambaBlock
+
     return torch.stack(
         [
             MambaBlock.selective_scan(None, x, F.softplus(delta + bias), A, B, C, D)
@@ -70,8 +71,8 @@ def _mambapy(*inputs: Tensor) -> Tensor:
     )
 
 
-def contenders(shape: Shape, device: str) -> dict[str, Contender]:
-    """Ours, then the peers. Raises unless all compute the same output."""
+def problem(shape: Shape, device: str) -> tuple[Tensor, ...]:
+    """`selective_scan`'s inputs, with Mamba's initial rates and steps."""
     directions, batch, side, channels = shape
     torch.manual_seed(0)
     with torch.device(device):
@@ -80,7 +81,14 @@ def contenders(shape: Shape, device: str) -> dict[str, Contender]:
         A = -torch.arange(1.0, STATE + 1).repeat(directions, channels, 1)
         B, C = torch.randn(2, directions, batch, side**2, STATE)
         D, bias = torch.ones(directions, channels), torch.rand(directions, channels) * 4.6 - 6.9
-    order = scan_orders(_ORDERS[:directions], side, side, device)
+    return x, delta, A, B, C, D, bias
+
+
+def contenders(shape: Shape, device: str) -> dict[str, Contender]:
+    """Ours, then the peers. Raises unless all compute the same output."""
+    x, delta, A, B, C, D, bias = problem(shape, device)
+    directions = shape.directions
+    order = scan_orders(_ORDERS[:directions], shape.side, shape.side, device)
 
     x_, delta_, B_, C_ = (visit(tokens, order, directions) for tokens in (x, delta, B, C))
     u, step, B_first, C_first = (tokens.permute(1, 0, 3, 2) for tokens in (x_, delta_, B_, C_))
@@ -100,10 +108,6 @@ def contenders(shape: Shape, device: str) -> dict[str, Contender]:
         "selective_scan_ref": channels_first(_selective_scan_ref()),
         "mambapy": Contender(_mambapy, x_, delta_, A, B_, C_, D, bias),
     }
-    if backend_problems(device)["mamba-ssm"] is None:
-        from mamba_ssm.ops import selective_scan_interface
-
-        field["selective_scan_cuda"] = channels_first(selective_scan_interface.selective_scan_fn)
 
     expected = visit(field["selective_scan"].forward(), order, directions)
     for contender in list(field.values())[1:]:

@@ -14,7 +14,6 @@ from mmengine.registry import init_default_scope
 from mmseg_mamba.engine.configs import shipped_configs
 
 from .helpers import TINY_CONFIG, WATER_YAML, make_folder, run
-from .scenes import PONDS, photo_of, save_polygons, save_scene, water_of
 
 
 @pytest.fixture(autouse=True)
@@ -65,6 +64,9 @@ def trained_on_crops(tmp_path_factory, tiny_config):
 def per_pixel(tmp_path_factory):
     """A small random forest from a tiled scene: exact on generated scenes, whatever the tiles."""
     pytest.importorskip("sklearn")
+    pytest.importorskip("rasterio")
+    from .scenes import PONDS, photo_of, save_polygons, save_scene, water_of
+
     root = tmp_path_factory.mktemp("forest")
     scene = save_scene(root / "scene.tif", photo_of(water_of(PONDS)))
     labels = ["--labels", save_polygons(root / "ponds.gpkg", PONDS), "--classes", "land", "water"]

@@ -1,7 +1,7 @@
 """Tiny generated datasets, and a network small enough to train on them in a second."""
 
 import numpy as np
-import rasterio
+import pytest
 from PIL import Image
 
 from mmseg_mamba.cli import main
@@ -42,6 +42,7 @@ def save(path, pixels, **options):
 
 
 def save_raster(path, pixels, **profile):
+    rasterio = pytest.importorskip("rasterio")
     path.parent.mkdir(parents=True, exist_ok=True)
     bands = np.atleast_3d(pixels).transpose(2, 0, 1)
     count, height, width = bands.shape

@@ -57,7 +57,7 @@ def measure(
             card, weights = read_model(Path(name))
         else:
             config = load_config(name, settings.options)
-            card, weights = _untrained(config)
+            card, weights = untrained(config)
         size = settings.size or _own_size(card)
         whole = {**card.network, "test_cfg": {"mode": "whole"}}
         card = replace(card, network=whole, input=replace(card.input, resize=None))
@@ -98,7 +98,7 @@ def _own_size(card: ModelCard) -> tuple[int, int]:
     return height, width
 
 
-def _untrained(config: Config) -> tuple[ModelCard, dict[str, torch.Tensor]]:
+def untrained(config: Config) -> tuple[ModelCard, dict[str, torch.Tensor]]:
     network = plain_data({"data_preprocessor": config.get("data_preprocessor"), **config.model})
     built = build_network(network, config.filename)
     if isinstance(built.decode_head, FittedHead):
@@ -149,27 +149,36 @@ def _training_speed(
     if config is None or settings.batch == 0:
         return {"train_batch": None, "train_images_per_s": None}
     batch = settings.batch or config.get("train_dataloader", {}).get("batch_size", 2)
-    classes, bands = (
-        config.model.decode_head.num_classes,
-        config.model.backbone.get("in_channels", 3),
-    )
-    weigh_classes(config.model, np.ones(classes))
+    model = untrained_trainable(config, settings.device)
+    optimiser = OptimWrapper(torch.optim.AdamW(model.parameters(), 1e-5))
+    step = training_step(config, model, optimiser, batch, size)
+    seconds = float(np.median(_timed(step, 2, settings.seconds)))
+    return {"train_batch": batch, "train_images_per_s": batch / seconds}
+
+
+def untrained_trainable(config: Config, device: str | None) -> Any:
+    """The config's model, with its losses and with what the data would have set."""
+    weigh_classes(config.model, np.ones(config.model.decode_head.num_classes))
     config.model.data_preprocessor.update(mean=[128], std=[64], size=None, size_divisor=32)
     init_default_scope("mmseg")
-    model = revert_sync_batchnorm(MODELS.build(config.model)).to(usable_device(settings.device))
-    optimiser = OptimWrapper(torch.optim.AdamW(model.parameters(), 1e-5))
-    image, labels = (
-        torch.randint(256, (bands, *size), dtype=torch.uint8),
-        torch.randint(classes, (1, *size)),
-    )
+    return revert_sync_batchnorm(MODELS.build(config.model)).to(usable_device(device))
+
+
+def training_step(
+    config: Config, model: Any, optimiser: OptimWrapper, batch: int, size: tuple[int, int]
+) -> Callable[[], float]:
+    """A call that takes one step on a random batch, and returns its loss."""
+    bands = config.model.backbone.get("in_channels", 3)
+    image = torch.randint(256, (bands, *size), dtype=torch.uint8)
+    labels = torch.randint(config.model.decode_head.num_classes, (1, *size))
+    edges = labels % 2
 
     def step() -> float:
         samples = [
-            SegDataSample(gt_sem_seg=PixelData(data=labels), gt_edge_map=PixelData(data=labels % 2))
+            SegDataSample(gt_sem_seg=PixelData(data=labels), gt_edge_map=PixelData(data=edges))
             for _ in range(batch)
         ]
         data = {"inputs": [image] * batch, "data_samples": samples}
         return model.train_step(data, optimiser)["loss"].item()
 
-    seconds = float(np.median(_timed(step, 2, settings.seconds)))
-    return {"train_batch": batch, "train_images_per_s": batch / seconds}
+    return step

@@ -48,9 +48,10 @@ def use_mixed_precision(config: Config) -> None:
         raise InputError(f"--amp needs a plain OptimWrapper on CPU or CUDA; this is on {device}.")
     if device == "cpu":
         wrapper.type = "CpuAmpOptimWrapper"
+    elif torch.cuda.get_device_capability()[0] >= 8:  # the scaler would wait for the GPU each step
+        wrapper.update(type="AmpOptimWrapper", dtype="bfloat16", loss_scale={"enabled": False})
     else:
-        dtype = "bfloat16" if torch.cuda.get_device_capability()[0] >= 8 else "float16"
-        wrapper.update(type="AmpOptimWrapper", dtype=dtype)
+        wrapper.update(type="AmpOptimWrapper", dtype="float16")
 
 
 def training_precision(config: Config) -> str:

@@ -9,7 +9,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.dist import master_only
@@ -27,6 +26,7 @@ from ..inference.complexity import count_parameters
 from ..model_file import ModelCard, load_safely, read_checkpoint
 from ..ops import choose_backend
 from .card import describe, pretrained_sources
+from .compiling import compile_training
 from .hooks import FiniteLossHook, ModelFileHook
 from .mixed_precision import training_precision
 from .progress import Meter, ProgressHook, introduce, say
@@ -162,12 +162,8 @@ class SegRunner(Runner):
             super().save_checkpoint(out_dir, partial.name, *args, **kwargs)
 
     def _maybe_compile(self, target: str) -> None:
-        """The parts, not the whole step: MMEngine's way fails with `paramwise_cfg`."""
         if settings := self.cfg.get("compile"):
-            options = settings if isinstance(settings, dict) else {}
-            for name in "backbone", "neck", "decode_head":
-                if (part := getattr(self.network, name, None)) is not None:
-                    part.forward = torch.compile(part.forward, **options)
+            compile_training(self.network, settings if isinstance(settings, dict) else {})
 
 
 def _check_length(config: Config) -> None:

@@ -1,12 +1,13 @@
 """Runs a network on batches of pictures."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from mmseg.models import EncoderDecoder, SegDataPreProcessor
+from mmseg.models.decode_heads.decode_head import BaseDecodeHead
 from torch import Tensor
 
 from ..errors import InputError
@@ -31,6 +32,15 @@ class Engine(Protocol):
 
     def __call__(self, inputs: Tensor) -> Tensor:
         """float32 logits, at the size of `inputs`."""
+
+    def coarse(self, inputs: Tensor) -> Tensor:
+        """float32 logits that give those when they are enlarged bilinearly."""
+
+
+def enlarged(logits: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
+    if logits.shape[2:] == tuple(size):
+        return logits
+    return F.interpolate(logits, size, mode="bilinear", align_corners=align_corners)
 
 
 def native_half_types(device: torch.device) -> list[str]:
@@ -72,22 +82,32 @@ class TorchEngine:
         self.out_channels, self.align_corners = network.out_channels, network.align_corners
         self.threshold = network.decode_head.threshold
         self.prepare = Normaliser(network.data_preprocessor, card.input.band_count, device)
-        self.run: Callable[[Tensor], Tensor] = self._forward
-        if device.type == "cpu":
-            classifier = getattr(network.decode_head, "conv_seg", None)
-            pack_convolutions(network, getattr(torch, precision), classifier)
-        elif device.type == "cuda":
-            self.run = Replayed(self._forward)
+        classifier = getattr(network.decode_head, "conv_seg", None)
+        pack_convolutions(network, device, getattr(torch, precision), classifier)
+        self.run = Replayed(self._forward) if device.type == "cuda" else self._forward
 
     def __call__(self, inputs: Tensor) -> Tensor:
+        return enlarged(self.run(inputs), inputs.shape[2:], self.align_corners)
+
+    def coarse(self, inputs: Tensor) -> Tensor:
         return self.run(inputs)
 
     def _forward(self, inputs: Tensor) -> Tensor:
-        metas = [{"img_shape": inputs.shape[2:]}] * len(inputs)
         if self.precision == "float32":
-            return self.network.encode_decode(inputs, metas)
+            return _logits(self.network, inputs)
         with torch.autocast(self.device.type, getattr(torch, self.precision), cache_enabled=False):
-            return self.network.encode_decode(inputs, metas).float()
+            return _logits(self.network, inputs).float()
+
+
+def _logits(network: EncoderDecoder, inputs: Tensor) -> Tensor:
+    """At the head's own size, where all that MMSeg would do next is to enlarge them."""
+    head = type(network.decode_head)
+    steps = type(network).encode_decode, head.predict, head.predict_by_feat
+    if steps == (
+        EncoderDecoder.encode_decode, BaseDecodeHead.predict, BaseDecodeHead.predict_by_feat
+    ):  # fmt: skip
+        return network.decode_head(network.extract_feat(inputs))
+    return network.encode_decode(inputs, [{"img_shape": inputs.shape[2:]}] * len(inputs))
 
 
 class Normaliser:
@@ -111,10 +131,12 @@ class Normaliser:
         self.padding, self.pad_value = dict(preprocessor.test_cfg or {}), preprocessor.pad_val
 
     def __call__(self, pictures: Sequence[np.ndarray]) -> Tensor:
-        pixels = torch.from_numpy(np.stack(pictures))
-        if self.mean.is_cuda:  # as they are, which for 8 bits is a quarter of the bytes
-            pixels = pixels.pin_memory()
-        return self.normalise(pixels.to(self.mean.device, non_blocking=self.mean.is_cuda))
+        # They travel as they are, which for 8 bits is a quarter of the bytes.
+        dtype = torch.uint8 if all(each.dtype == np.uint8 for each in pictures) else torch.float32
+        shape, on_gpu = (len(pictures), *pictures[0].shape), self.mean.is_cuda
+        pixels = torch.empty(shape, dtype=dtype, pin_memory=on_gpu)
+        np.stack(pictures, out=pixels.numpy())
+        return self.normalise(pixels.to(self.mean.device, non_blocking=on_gpu))
 
     def normalise(self, pixels: Tensor) -> Tensor:
         """`(N, bands, H, W)` from `(N, H, W, bands)`, padded if the network needs that."""

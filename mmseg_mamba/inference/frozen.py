@@ -1,19 +1,16 @@
 """Makes a trained network quick to run, without changing what it computes."""
 
 from itertools import pairwise
+from functools import partial
 from typing import Any
 
 import torch
 from mmcv.cnn import ConvModule
+from mmseg.models.utils import BasicBlock, Bottleneck
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-# oneDNN's name, numbers and variant for the activations that it can do inside a convolution.
-_FUSED: dict[type, tuple[str, list[float], str]] = {
-    nn.ReLU: ("relu", [], ""),
-    nn.ReLU6: ("hardtanh", [0.0, 6.0], ""),
-    nn.GELU: ("gelu", [], "none"),
-}
+from .fused_conv import FusedConvolution, kind_for
 
 
 def fold_norms(network: nn.Module) -> nn.Module:
@@ -37,56 +34,41 @@ def _fold(parent: nn.Module, conv_name: str, norm_name: str | None) -> None:
         setattr(parent, str(norm_name), nn.Identity())
 
 
-class _PackedConvolution:
-    """A convolution's `forward` through oneDNN, as torch's own compiler calls it on a CPU.
-
-    Eager torch lays the weights out anew on every call, and skips oneDNN for small maps.
-    """
-
-    def __init__(self, conv: nn.Conv2d, activation: nn.Module | None, dtype: torch.dtype) -> None:
-        self.weight = conv.weight.to(dtype)
-        self.bias = None if conv.bias is None else conv.bias.to(dtype)
-        self.geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
-        self.activation = _FUSED.get(type(activation), ("none", [], ""))
-        self.packed: tuple[torch.Size, Tensor] | None = None
-
-    def __call__(self, x: Tensor) -> Tensor:
-        operators: Any = torch.ops.mkldnn
-        packed = self.packed
-        if packed is None or packed[0] != x.shape:  # the best layout depends on the map's size
-            laid_out = operators._reorder_convolution_weight(self.weight, *self.geometry, x.shape)
-            packed = self.packed = x.shape, laid_out
-        x = x.to(self.weight.dtype).contiguous(memory_format=torch.channels_last)
-        convolve = operators._convolution_pointwise.default
-        return convolve(x, packed[1], self.bias, *self.geometry, *self.activation)
-
-
-def pack_convolutions(network: nn.Module, dtype: torch.dtype, exact: nn.Module | None) -> None:
-    """In place, on an x86 CPU, after `fold_norms`. The layer `exact` stays in float32."""
-    if (
-        not torch.backends.mkldnn.is_available()
-        or "AVX" not in torch.backends.cpu.get_cpu_capability()
-    ):
+def pack_convolutions(
+    network: nn.Module, device: torch.device, dtype: torch.dtype, exact: nn.Module | None
+) -> None:
+    """In place, after `fold_norms`. The layer `exact` stays in float32."""
+    if (kind := kind_for(device)) is None:
         return
-    activations: dict[nn.Module, nn.Module] = {}
-    block: Any
-    for block in network.modules():
-        if type(block) is ConvModule and block.with_activation and _packable(block.conv):
-            is_next = block.order[0] == "conv" and isinstance(
-                block.norm or nn.Identity(), nn.Identity
-            )
-            is_exact = getattr(block.activate, "approximate", "none") == "none"
-            if is_next and is_exact and type(block.activate) in _FUSED:
-                activations[block.conv], block.with_activation = block.activate, False
-    for conv in network.modules():
-        if isinstance(conv, nn.Conv2d) and _packable(conv):
-            own_type = torch.float32 if conv is exact else dtype
-            conv.forward = _PackedConvolution(conv, activations.get(conv), own_type)  # type: ignore[method-assign, assignment]
-
-
-def _packable(conv: nn.Module) -> bool:
-    return (
-        type(conv) is nn.Conv2d
+    packed = {
+        conv: kind(conv, torch.float32 if conv is exact else dtype)
+        for conv in network.modules()
+        if type(conv) is nn.Conv2d
         and conv.padding_mode == "zeros"
         and not isinstance(conv.padding, str)
-    )
+    }
+    block: Any
+    for block in network.modules():
+        if block in packed:
+            block.forward = packed[block]
+        elif (fused := _whole(block, packed)) is not None:
+            block.forward = fused
+    for block in network.modules():
+        if type(block) in (BasicBlock, Bottleneck) and type(getattr(block, "act", 0)) is nn.ReLU:
+            *first, last = (part for name, part in block.named_children() if name[:4] == "conv")
+            if isinstance(last.forward, FusedConvolution) and last.forward.activation is None:
+                block.forward = partial(_residual, nn.Sequential(*first), last.forward, block)
+
+
+def _whole(block: Any, packed: dict[nn.Conv2d, FusedConvolution]) -> FusedConvolution | None:
+    """The one call that does all of `block`, if there is one."""
+    if type(block) is not ConvModule or block.conv not in packed or block.with_explicit_padding:
+        return None
+    if block.order[0] != "conv" or type(block.norm) not in (nn.Identity, type(None)):
+        return None
+    fused = packed[block.conv]
+    return fused if not block.with_activation or fused.take(block.activate) else None
+
+
+def _residual(first: nn.Module, last: FusedConvolution, block: Any, x: Tensor) -> Tensor:
+    return last.plus_then_relu(first(x), x if block.downsample is None else block.downsample(x))

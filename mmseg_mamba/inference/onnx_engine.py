@@ -52,6 +52,8 @@ class OnnxEngine:
     def __call__(self, inputs: Tensor) -> Tensor:
         return padded_forward(self._run, inputs, self.size, self.blank)
 
+    coarse = __call__
+
     def _run(self, inputs: Tensor) -> Tensor:
         if list(inputs.shape[2:]) != self.size:
             raise InputError(

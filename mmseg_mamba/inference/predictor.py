@@ -8,7 +8,6 @@ import cv2
 import mmcv
 import numpy as np
 import torch
-import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
@@ -22,7 +21,7 @@ from ..model_file import ModelCard, read_checkpoint
 from ..models.logits import choose_classes, logit_limit
 from ..models.segmentors.multi_view import multi_view_logits
 from ..models.segmentors.tiled import padded_forward, tiled_logits
-from .engine import Engine, TorchEngine, load_network
+from .engine import Engine, TorchEngine, enlarged, load_network
 from .intake import Intake
 from .onnx_engine import OnnxEngine
 from .scene import SceneOptions, is_georeferenced, open_scene
@@ -138,18 +137,19 @@ class Predictor:
         engine, size = self.engine, picture.pixels.shape[:2]
         height, width = self.network_size(*size)
         inputs = engine.prepare([_resized(picture.pixels, (height, width))])
-        if tta_scales is None:
-            logits = self._logits(inputs)
+        if tta_scales is not None:
+            logits = multi_view_logits(self._logits, inputs, tta_scales)[..., :height, :width]
+        elif self.card.tiling is None and inputs.shape[2:] == (height, width) == size:
+            logits = engine.coarse(inputs)
         else:
-            logits = multi_view_logits(self._logits, inputs, tta_scales)
-        logits = logits[..., :height, :width]
-        if logits.is_cpu and (height, width) != size:
+            logits = self._logits(inputs)[..., :height, :width]
+        if logits.is_cpu and logits.shape[2:] != size:
             from ..ops.enlarged_argmax import enlarged_argmax
 
             limit = logit_limit(engine.threshold)
             mask = enlarged_argmax(logits[0], size, engine.align_corners, limit)
         else:
-            channels = (self._enlarged(one, size) for one in logits.split(1, 1))
+            channels = (enlarged(one, size, engine.align_corners) for one in logits.split(1, 1))
             mask = choose_classes(channels, engine.threshold)[0, 0].cpu().numpy()
         if (missing := picture.missing()) is not None:
             mask[missing] = IGNORED
@@ -173,13 +173,9 @@ class Predictor:
             return []
         inputs = self.engine.prepare([_resized(tile, size, smoothly) for tile in tiles])
         logits = padded_forward(self.engine, inputs, least, self.engine.blank)
-        logits = self._enlarged(logits[..., : size[0], : size[1]], tiles[0].shape[:2])
+        logits = logits[..., : size[0], : size[1]]
+        logits = enlarged(logits, tiles[0].shape[:2], self.engine.align_corners)
         return list(logits.cpu().contiguous().numpy())
-
-    def _enlarged(self, logits: Tensor, size: tuple[int, ...]) -> Tensor:
-        if logits.shape[2:] == size:
-            return logits
-        return F.interpolate(logits, size, mode="bilinear", align_corners=self.engine.align_corners)
 
 
 def read_model(path: Path) -> tuple[ModelCard, dict[str, Tensor]]:

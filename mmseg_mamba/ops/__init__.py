@@ -2,7 +2,7 @@
 
 from .causal_conv import causal_conv_silu
 from .chunked_scan import chunked_scan
-from .deformable import deformable_sample
+from .deformable.operator import deformable_sample
 from .orders import register_scan_order, scan_orders
 from .scan.backends import backend_problems, choose_backend
 from .scan.channels_first import selective_scan_fn

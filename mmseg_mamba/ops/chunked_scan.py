@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .fastest import Implementation, Race
-from .library import is_exporting
+from .library import constant_when_compiled, is_exporting
 from .scan.backends import choose_backend, requested_backend
 from .scan.contract import CHUNK
 from .scan.operator import selective_scan
@@ -59,14 +59,11 @@ def chunked_scan(
     return _IMPLEMENTATIONS[_chosen(x.device, backend)](*tensors)
 
 
+@constant_when_compiled
 def _chosen(device: torch.device, backend: str) -> str:
     if device.type == "cuda" and requested_backend(backend) == "auto":
         return "fastest"
     return choose_backend(device, backend)
-
-
-# What torch's `assume_constant_result` sets. Calling it would import the compiler, for a second.
-_chosen._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def _by_selective_scan(

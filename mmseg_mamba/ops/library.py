@@ -17,6 +17,12 @@ def is_exporting() -> bool:
     return "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
 
 
+def constant_when_compiled(function: Callable[..., str]) -> Callable[..., str]:
+    """torch's `assume_constant_result`, which would itself import the compiler, for a second."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
 def define_operator(schema: str, run: Callable[..., Any], shapes: Callable[..., Any]) -> Any:
     """Define `torch.ops.mmseg_mamba.<name>` for all devices. `shapes` returns empty outputs."""
     name = _LIBRARY.define(schema)

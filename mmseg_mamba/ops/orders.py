@@ -49,6 +49,32 @@ def check_order_names(names: Sequence[str]) -> None:
         )
 
 
+def check_permutations(order: Tensor) -> None:
+    """On a GPU, where this costs as much as a small scan, a tensor is checked once."""
+    if order.is_cuda and getattr(order, "checked_at", None) == _edits(order):
+        return
+    message = "order must be int64, and each of its rows must hold every token's index once."
+    if order.dtype != torch.int64:
+        raise ValueError(message)
+    inside = order.clamp(0, order.shape[1] - 1)
+    visited = torch.full_like(order, -1).scatter_(1, inside, inside)
+    complete = ((visited >= 0) & (inside == order)).all()
+    if order.is_cuda:
+        torch._assert_async(complete)  # reading it here would stall the stream
+    elif not complete:
+        raise ValueError(message)
+    _as_checked(order)
+
+
+def _edits(order: Tensor) -> int:
+    return 0 if order.is_inference() else order._version
+
+
+def _as_checked(order: Tensor) -> Tensor:
+    order.checked_at = _edits(order)  # type: ignore[attr-defined]
+    return order
+
+
 @register_scan_order("rows")
 def _rows(height: int, width: int) -> Tensor:
     return torch.arange(height * width)
@@ -92,7 +118,7 @@ def _copy(names: str, height: int, width: int, device: torch.device) -> Tensor:
     orders = _build(names, height, width, device)
     if orders.is_cuda and torch.cuda.is_current_stream_capturing():
         _READ_BY_GRAPHS[id(orders)] = orders  # a replay reads it, even after the cache lets it go
-    return orders.clone()
+    return _as_checked(orders.clone())
 
 
 # An operator, so that compiled models need not trace the cache. It clones, because a compiled

@@ -23,7 +23,7 @@ def random_model(name, size=(64, 96)):
     """A card and weights with unusual norm statistics, for pictures resized to `size`."""
     options = {"model.data_preprocessor.mean": [120, 110, 100], "model.data_preprocessor.std": [60]}
     config = load_config(f"quick/{name}", options | {"model.test_cfg.mode": "whole"})
-    card, weights = benchmark._untrained(config)
+    card, weights = benchmark.untrained(config)
     for key, value in weights.items():
         if value.is_floating_point() and ("running" in key or not value.any()):
             value += torch.rand_like(value) * (0.3 if value.ndim == 1 else 0.02)

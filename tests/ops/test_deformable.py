@@ -10,7 +10,15 @@ from mmseg_mamba.ops import deformable_sample
 
 from .reference import assert_all_close, in_float64, outputs_and_gradients
 
-DEVICES = ["cpu"] + ["cuda"] * torch.cuda.is_available()
+
+@pytest.fixture
+def device(backend, monkeypatch):
+    """Sampling follows the scan's back end."""
+    monkeypatch.setenv("MMSEG_MAMBA_SCAN", backend.name)
+    return backend.device
+
+
+each_kernel = pytest.mark.parametrize("backend", ["numba", "triton", "torch"], indirect=True)
 
 
 def slow_sample(features, offsets, masks):
@@ -42,24 +50,42 @@ def results(sample, inputs):
     return outputs_and_gradients(lambda **tensors: (sample(**tensors), torch.ones(1)), inputs)
 
 
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("shape", [(2, 6, 2, 3, 4), (1, 2, 2, 1, 1)])
-def test_output_and_all_gradients_match_the_equation(device, shape):
+@each_kernel
+@pytest.mark.parametrize("shape", [(2, 6, 2, 3, 4), (1, 2, 2, 1, 1), (1, 37, 1, 2, 3)])
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_output_and_all_gradients_match_the_equation(device, shape, deterministic):
+    torch.use_deterministic_algorithms(deterministic, warn_only=True)
     inputs = make_inputs(*shape)
     got = results(deformable_sample, {name: t.to(device) for name, t in inputs.items()})
     assert_all_close(got, results(slow_sample, in_float64(inputs)))
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@each_kernel
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_half_precision_hits_the_right_pixels_of_a_wide_map(device, dtype):
-    features = torch.randn(1, 2, 3, 3000, device=device, dtype=dtype, requires_grad=True)
-    offsets = features.new_zeros(1, 1, 9, 2, 3, 3000)
+    features = torch.randn(1, 2, 3, 2100, device=device, dtype=dtype, requires_grad=True)
+    offsets = features.new_zeros(1, 1, 9, 2, 3, 2100)
     out = deformable_sample(features, offsets, 1 + offsets[:, :, :, 0])
     out.sum().backward()
     assert out.dtype == features.grad.dtype == dtype
     box = F.avg_pool2d(features.float(), 3, 1, 1, divisor_override=1)
     torch.testing.assert_close(out.float(), box, rtol=0.01, atol=0.01)
+
+
+@each_kernel
+def test_points_far_outside_add_nothing(device):
+    inputs = {name: t.to(device) for name, t in make_inputs(1, 4, 2, 3, 5).items()}
+    inputs["offsets"] = inputs["offsets"].sign() * 1e12
+    got = results(deformable_sample, inputs)
+    assert not any(got[name].any() for name in ("y", "features", "offsets", "masks"))
+
+
+@pytest.mark.parametrize("backend", ["numba", "triton"], indirect=True)
+def test_deterministic_mode_gives_the_same_bits(device):
+    side = 64 if device == "cuda" else 4
+    inputs = {name: t.to(device) for name, t in make_inputs(2, 16, 2, side, side).items()}
+    first, second = (results(deformable_sample, inputs) for _ in range(2))
+    assert all(torch.equal(first[name], second[name]) for name in first)
 
 
 @pytest.mark.skipif(torch.__version__ < "2.6", reason="needs the current ONNX exporter")

@@ -65,6 +65,12 @@ def test_larger_scans_match_a_float64_loop(backend, shape):
     check(backend, random_inputs(*shape), random_order(shape[0], shape[2]), summed=True)
 
 
+@pytest.mark.parametrize("backend", ["triton"], indirect=True)
+def test_blocks_of_channels_may_add_up_in_any_order(backend):
+    torch.use_deterministic_algorithms(False)
+    check(backend, random_inputs(1, 1, 66, 70, 2))
+
+
 def test_without_softplus_skip_or_bias(backend):
     inputs = random_inputs(1, 1, 70, 5, 2)
     del inputs["D"], inputs["delta_bias"]

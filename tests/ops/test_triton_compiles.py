@@ -17,7 +17,7 @@ def test_kernels_compile_once_for_all_sizes(capability):
     result = subprocess.run(command, env=environment, cwd=root, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     kernels = [json.loads(line) for line in result.stdout.splitlines()]
-    names = {"summarise_kernel", "carry_kernel", "output_kernel", "gradient_kernel"}
+    names = {"forward_kernel", "carry_kernel", "sweep_forward_kernel", "sweep_back_kernel"}
     assert {kernel["kernel"] for kernel in kernels} == names
     assert all(kernel["cubin"] > 0 and kernel["shared"] <= 48 * 1024 for kernel in kernels)
     assert {kernel["length"] for kernel in kernels} == {91}, "a later size compiled again"

@@ -5,7 +5,7 @@ from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 from ...ops import deformable_sample
-from ...ops.deformable import POINTS
+from ...ops.deformable.operator import POINTS
 from ..parts import Part, build_part
 
 FOUR_AXES = ("rows", "columns", "diagonals", "anti_diagonals")
@@ -26,7 +26,7 @@ class DeformableSampler(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         features = tokens.permute(0, 3, 1, 2)
-        points = torch.conv2d(features, self.weight, self.bias, padding=1).contiguous()
+        points = torch.conv2d(features, self.weight, self.bias, padding=1)
         offsets, masks = points.unflatten(1, (-1, POINTS, 3)).split([2, 1], 3)
         return deformable_sample(features, offsets, masks.squeeze(3).sigmoid()).permute(0, 2, 3, 1)
 

@@ -40,9 +40,11 @@ class ScanInputs(NamedTuple):
         return torch.arange(length, device=self.x.device).repeat(directions, 1)
 
     def new_states(self, every_chunk: bool) -> Tensor:
-        """Room for the state at the end of every chunk, or of the last alone."""
+        """Room for `(state, channels)` at the end of every chunk, or of the last alone."""
         directions, batch, length, channels = self.delta.shape
         chunks = (length + CHUNK - 1) // CHUNK if every_chunk else 1
+        if self.A.is_cuda:  # there a channel's states lie together
+            return self.A.new_empty((directions, batch, chunks, channels, self.A.shape[-1])).mT
         return self.A.new_empty((directions, batch, chunks, self.A.shape[-1], channels))
 
 

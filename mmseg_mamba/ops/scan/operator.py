@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ..library import define_operator, differentiable, is_exporting
+from ..orders import check_permutations
 from .backends import choose_backend, load_backend
 from .contract import CHUNK, ScanInputs
 from .onnx_scan import exported_scan
@@ -103,26 +104,13 @@ def _checked(*fields: Any) -> ScanInputs:
     return inputs
 
 
-def _check_permutations(order: Tensor) -> None:
-    message = "order must be int64, and each of its rows must hold every token's index once."
-    if order.dtype != torch.int64:
-        raise ValueError(message)
-    inside = order.clamp(0, order.shape[1] - 1)
-    visited = torch.full_like(order, -1).scatter_(1, inside, inside)
-    complete = ((visited >= 0) & (inside == order)).all()
-    if order.is_cuda:
-        torch._assert_async(complete)  # reading it here would stall the stream
-    elif not complete:
-        raise ValueError(message)
-
-
 def _forward(*arguments: Any) -> tuple[Tensor, Tensor]:
     inputs = _checked(*arguments[:_FIELDS])
     softplus, backend, every_chunk = arguments[_FIELDS:]
     if inputs.delta.numel() == 0:
         return _forward_shapes(*arguments)
     if inputs.order is not None:
-        _check_permutations(inputs.order)
+        check_permutations(inputs.order)
     scan = load_backend(choose_backend(inputs.x.device, backend))
     y, states = scan.forward(inputs, softplus, every_chunk)
     return inputs.laid_out(y.to(inputs.x.dtype)), states
@@ -143,7 +131,7 @@ def _backward(*arguments: Any) -> list[Tensor]:
     if grad_y.stride(0) == 0:  # the directions were summed: don't copy their gradient for each
         grad_y = grad_y[:1]
     scan = load_backend(choose_backend(inputs.x.device, backend))
-    dx, *others = scan.backward(inputs, softplus, states.contiguous(), grad_y)
+    dx, *others = scan.backward(inputs, softplus, states, grad_y)
     gradients = zip((dx.sum_to_size(inputs.x.shape), *others), arguments, strict=False)
     cast = [gradient.to(tensor.dtype) for gradient, tensor in gradients]
     return [inputs.laid_out(each) if each.ndim == 4 else each.contiguous() for each in cast]

@@ -1,0 +1,73 @@
+"""A training step on a GPU, at the papers' sizes: ours beside the same network on mamba-ssm.
+
+A step is MMEngine's, with the recipe's optimiser, `--amp`, and a batch that is already loaded.
+"""
+
+import argparse
+import copy
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from mamba_ssm_peer import mixer_forward
+from measure import hardware, peak_bytes, print_table, time_interleaved, time_once
+from mmengine.config import Config
+from mmengine.optim import build_optim_wrapper
+from torch import nn
+
+from mmseg_mamba.cli.process import quieten_libraries
+from mmseg_mamba.engine.benchmark import training_step, untrained_trainable
+from mmseg_mamba.engine.compiling import compile_training
+from mmseg_mamba.engine.configs import load_config
+from mmseg_mamba.engine.mixed_precision import use_mixed_precision
+from mmseg_mamba.models.layers.mamba import MambaMixer
+
+CONFIGS = {
+    "hybridseg": "hybridseg/hybridseg_1xb16-800e_railsem19-256x256",
+    "hymambanet": "hymambanet/hymambanet_1xb8-200e_loveda-water-512x512",
+}
+
+
+def steps(config: Config) -> dict[str, Callable[[], float]]:
+    size, batch = config.model.data_preprocessor.size, config.train_dataloader.batch_size
+    use_mixed_precision(config)
+    eager = untrained_trainable(config, "cuda")
+    peer, compiled = copy.deepcopy(eager), copy.deepcopy(eager)
+    for module in peer.modules():
+        if isinstance(module, MambaMixer):
+            module.forward = partial(mixer_forward, module)
+    compile_training(compiled, {})
+
+    def step(model: nn.Module) -> Callable[[], float]:
+        torch.manual_seed(0)
+        optimiser = build_optim_wrapper(model, config.optim_wrapper)
+        return training_step(config, model, optimiser, batch, size)
+
+    return {"mamba-ssm": step(peer), "`--amp`": step(eager), "`--amp --compile`": step(compiled)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("network", choices=CONFIGS)
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    quieten_libraries()
+    calls = steps(load_config(CONFIGS[arguments.network]))
+    losses: list[float] = []
+    first = [time_once(lambda c=call: losses.append(c()), "cuda") for call in calls.values()]
+    for call in [*calls.values()] * 3:
+        call()
+    times = list(time_interleaved(calls, "cuda", arguments.rounds).values())
+    rows = [
+        [name, str(timing), f"{times[0].median / timing.median:.1f}"]
+        + [f"{peak_bytes(call, 'cuda') / 1e9:.1f}", f"{seconds:.0f}", f"{loss:.3f}"]
+        for (name, call), timing, seconds, loss in zip(
+            calls.items(), times, first, losses, strict=True
+        )
+    ]
+    header = [arguments.network, "ms", "Times as fast", "Peak GB", "First step, s", "First loss"]
+    print_table(hardware("cuda"), header, rows)
+
+
+if __name__ == "__main__":
+    main()

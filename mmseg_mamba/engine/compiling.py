@@ -1,0 +1,15 @@
+"""`--compile`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+
+def compile_training(network: Any, options: Mapping[str, Any]) -> None:
+    """The network and its losses, as one graph.
+
+    Not the optimiser's step, as MMEngine would, which fails with `paramwise_cfg`; nor validation,
+    where every new size would compile again.
+    """
+    network.loss = torch.compile(network.loss, **options)

@@ -1,0 +1,97 @@
+"""A convolution with its bias and activation in one call, and its weights made ready once."""
+
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+
+class FusedConvolution:
+    """Stands in for a `forward`."""
+
+    activations: ClassVar[dict[type, Any]]
+
+    def __init__(self, conv: nn.Conv2d, dtype: torch.dtype) -> None:
+        self.weight = conv.weight.to(dtype)
+        self.bias = None if conv.bias is None else conv.bias.to(dtype)
+        self.activation: Any = None
+
+    def take(self, activation: nn.Module) -> bool:
+        """Do `activation` too from now on, if that is possible."""
+        if getattr(activation, "approximate", "none") == "none":
+            self.activation = self.activations.get(type(activation))
+        return self.activation is not None
+
+    def __call__(self, x: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def plus_then_relu(self, x: Tensor, addend: Tensor) -> Tensor:
+        """The end of a residual block."""
+        return self(x).add_(addend).relu_()
+
+    def laid_out(self, x: Tensor) -> Tensor:
+        x = x if x.dtype == self.weight.dtype else x.to(self.weight.dtype)
+        return x.contiguous(memory_format=torch.channels_last)
+
+
+class _OneDnnConvolution(FusedConvolution):
+    """As torch's own compiler calls oneDNN.
+
+    Eager torch lays the weights out anew on every call, and skips oneDNN for small maps.
+    """
+
+    # oneDNN's name, numbers and variant.
+    activations = {
+        nn.ReLU: ("relu", [], ""),
+        nn.ReLU6: ("hardtanh", [0.0, 6.0], ""),
+        nn.GELU: ("gelu", [], "none"),
+    }
+
+    def __init__(self, conv: nn.Conv2d, dtype: torch.dtype) -> None:
+        super().__init__(conv, dtype)
+        self.geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
+        self.packed: tuple[torch.Size, Tensor] | None = None
+        self.operators: Any = torch.ops.mkldnn
+
+    def __call__(self, x: Tensor) -> Tensor:
+        packed = self.packed
+        if packed is None or packed[0] != x.shape:  # the best layout depends on the map's size
+            reorder = self.operators._reorder_convolution_weight
+            packed = self.packed = x.shape, reorder(self.weight, *self.geometry, x.shape)
+        activation = self.activation or ("none", [], "")
+        convolve = self.operators._convolution_pointwise.default
+        return convolve(self.laid_out(x), packed[1], self.bias, *self.geometry, *activation)
+
+
+class _CudnnConvolution(FusedConvolution):
+    """Eager torch casts the weights, adds the bias and activates in a kernel each."""
+
+    activations = {nn.ReLU: torch.relu_}
+
+    def __init__(self, conv: nn.Conv2d, dtype: torch.dtype) -> None:
+        super().__init__(conv, dtype)
+        self.geometry: Any = (conv.stride, conv.padding, conv.dilation, conv.groups)
+        # cuDNN's fused kernels are for tensor cores, which take channels in eights.
+        self.fusible = conv.groups == 1 and conv.in_channels % 8 == conv.out_channels % 8 == 0
+
+    def __call__(self, x: Tensor) -> Tensor:
+        arguments = self.laid_out(x), self.weight, self.bias, *self.geometry
+        if self.activation and self.fusible:
+            return torch.cudnn_convolution_relu(*arguments)
+        out = torch.conv2d(*arguments)
+        return self.activation(out) if self.activation else out
+
+    def plus_then_relu(self, x: Tensor, addend: Tensor) -> Tensor:
+        if not self.fusible:
+            return super().plus_then_relu(x, addend)
+        return torch.cudnn_convolution_add_relu(
+            self.laid_out(x), self.weight, self.laid_out(addend), 1, self.bias, *self.geometry
+        )
+
+
+def kind_for(device: torch.device) -> type[FusedConvolution] | None:
+    if device.type == "cuda":
+        usable = torch.backends.cudnn.enabled and torch.backends.cudnn.is_available()
+        return _CudnnConvolution if usable and torch.version.hip is None else None
+    on_x86 = device.type == "cpu" and "AVX" in torch.backends.cpu.get_cpu_capability()
+    return _OneDnnConvolution if on_x86 and torch.backends.mkldnn.is_available() else None

@@ -1,0 +1,1 @@
+"""Modulated deformable sampling: the operator, and its kernels."""
