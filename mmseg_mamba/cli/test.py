@@ -15,6 +15,7 @@ from ..engine.progress import say
 from ..engine.testing import run_trial
 from ..engine.trial import Trial
 from ..engine.work_dir import CONFIG_FILE, METRICS_FILE
+from ..evaluation.per_image import per_image_path, write_per_image
 from ..files import replacing
 from .common import add_precision_option, add_run_options, config_of
 from .scores import print_report
@@ -53,11 +54,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def test(trial: Trial, work_dir: Path) -> None:
-    report = run_trial(trial)
+    report, per_image = run_trial(trial)
     if not is_main_process():
         return
     title = f"The {report['split']} split, {report['images']} images"
-    if "mIoU" not in report:
+    if per_image is None:
         say(f"{title}, has no labels to score. Wrote {trial.mask_dir or trial.overlay_dir}")
         return
     print_report(title, report)
@@ -72,6 +73,7 @@ def test(trial: Trial, work_dir: Path) -> None:
     _keep_if_of_another_test(work_dir / METRICS_FILE, report)
     with replacing(work_dir / METRICS_FILE) as partial:
         partial.write_text(json.dumps(report, indent=1, allow_nan=False), encoding="utf-8")
+    write_per_image(per_image_path(work_dir / METRICS_FILE), per_image)
     say(f"Scores: {work_dir / METRICS_FILE}")
 
 
@@ -84,4 +86,6 @@ def _keep_if_of_another_test(path: Path, report: dict[str, Any]) -> None:
             return
     names = (path.with_name(f"{path.stem}.{number}.json") for number in count(1))
     kept = path.rename(next(name for name in names if not name.exists()))
+    if per_image_path(path).exists():
+        per_image_path(path).replace(per_image_path(kept))
     say(f"The scores of another test are kept as {kept}")

@@ -11,11 +11,13 @@ from mmengine.dataset import BaseDataset
 from mmengine.dist import all_gather_object, get_dist_info
 
 from ..datasets.drawing import output_name, overlay, write_png, write_prediction
+from ..datasets.pictures import Picture
 from ..errors import InputError
 from ..evaluation.metric import SCORER_SETTINGS
+from ..evaluation.per_image import ImageResult, PerImage, choose_examples, image_result
 from ..evaluation.scorer import Scorer, Tally
 from ..inference import Predictor
-from ..model_file import read_checkpoint
+from ..model_file import ModelCard, read_checkpoint
 from ..models.segmentors.multi_view import DEFAULT_SCALES
 from ..results import check_replaceable
 from .progress import Meter
@@ -26,13 +28,15 @@ _TRAINING_FACTS = ("config", "seed", "effective_batch", "pretrained", "checkpoin
 
 
 class _Result(NamedTuple):
+    place: int  # in the dataset
     tally: Tally | None
+    image: ImageResult | None
     seconds: float
     pixels: int
 
 
-def run_trial(trial: Trial) -> dict[str, Any]:
-    """The content of `metrics.json`; without scores if the split has no labels."""
+def run_trial(trial: Trial) -> tuple[dict[str, Any], PerImage | None]:
+    """The content of `metrics.json`, and each image's results; no scores if there are no labels."""
     card, weights = read_checkpoint(trial.checkpoint)
     dataset, split = open_dataset(trial, card)
     card = matching_card(trial, card, weights, dataset)
@@ -57,7 +61,8 @@ def run_trial(trial: Trial) -> dict[str, Any]:
             seconds = time.perf_counter() - start
             labels = sample.get("gt_seg_map")
             tally = None if labels is None else scorer.tally(labels, mask, sample)
-            results.append(_Result(tally, seconds, mask.size))
+            image = image_result(names[index], labels, mask, tally.matrix) if tally else None
+            results.append(_Result(index, tally, image, seconds, mask.size))
             if trial.mask_dir is not None:
                 write_prediction(trial.mask_dir / f"{names[index]}.png", mask, card.palette, sample)
             if trial.overlay_dir is not None:
@@ -76,7 +81,7 @@ def run_trial(trial: Trial) -> dict[str, Any]:
         if folder.split(split).by_hash
     ]
     roots = [folder.root for folder in folders] or [Path(dataset.data_root or "")]
-    return report | {
+    report |= {
         "split": split,
         "images": len(results),
         "data": [str(root.absolute()) for root in roots],
@@ -86,6 +91,21 @@ def run_trial(trial: Trial) -> dict[str, Any]:
         **{key: card.training.get(key) for key in _TRAINING_FACTS},
         **_speed(results, predictor),
     }
+    return report, _per_image(results, dataset, card, report) if tallies else None
+
+
+def _per_image(
+    results: Sequence[_Result], dataset: BaseDataset, card: ModelCard, report: dict[str, Any]
+) -> PerImage:
+    scored = {result.place: result.image for result in results if result.image}
+    places = sorted(scored)
+    images = [scored[place] for place in places]
+
+    def load(image: int) -> tuple[Picture, np.ndarray]:
+        sample = dataset[places[image]]
+        return picture_of(sample, card), sample["gt_seg_map"]
+
+    return PerImage(images, choose_examples(images, load), card.palette, report["confusion_matrix"])
 
 
 def _output_names(trial: Trial, dataset: BaseDataset) -> list[str]:
