@@ -1,0 +1,1 @@
+"""Several tested runs, side by side."""
