@@ -8,12 +8,13 @@ from collections.abc import Sequence
 
 from ..errors import InputError
 from ..version import __version__
-from . import benchmark, demo, export, info, predict, score, test, tile, train
+from . import benchmark, compare, demo, export, info, predict, score, test, tile, train
 from .process import quieten_libraries, use_huge_pages
 
 _COMMANDS = {
     "train": train,
     "test": test,
+    "compare": compare,
     "predict": predict,
     "tile": tile,
     "score": score,
