@@ -51,8 +51,8 @@ def run(arguments: argparse.Namespace) -> int:
     _write(table, as_csv(networks), "utf-8-sig")  # Excel needs the mark to read it as UTF-8
 
     rows = [
-        (network.name, [len(network.runs), str(network.score("mIoU")), str(network.score("FPS"))])
-        for network in networks
+        (f"{row.number} {row.name}", [len(row.runs), str(row.score("mIoU")), str(row.score("FPS"))])
+        for row in networks
     ]
     print_table("Network", ("Runs", "mIoU", "FPS"), rows)
     for duel in (duel for pairing in pairings for duel in pairing.duels):

@@ -37,8 +37,8 @@ class Run:
 
     @property
     def test_set(self) -> Hashable:
-        where = self.conditions["Test data"], self.conditions["Split"]
-        return where, tuple(self.class_scores), self.labelled_pixels
+        """By the labels, since a folder may have another name on another machine."""
+        return self.conditions["Split"], tuple(self.class_scores), self.labelled_pixels
 
 
 class Spread(NamedTuple):
@@ -120,7 +120,7 @@ def flags(networks: Sequence[Network]) -> list[str]:
     found = []
     for heading in differing_conditions(networks):
         each = (
-            f"{alike[0].condition(heading)} ({', '.join(network.name for network in alike)})"
+            f"{alike[0].condition(heading)} ({', '.join(f'#{row.number}' for row in alike)})"
             for alike in grouped(networks, methodcaller("condition", heading))
         )
         moved = ", which moves the FPS" * (heading in _SPEED_CONDITIONS)

@@ -9,13 +9,13 @@ from .networks import Network, Spread, differing_conditions
 # What `metrics.json` calls a score, and its heading.
 SCORES = {
     "mIoU": "mIoU",
+    "fps": "FPS",
     "ForegroundMIoU": "Foreground mIoU",
     "mF1": "mF1",
     "mPrecision": "mPrecision",
     "mRecall": "mRecall",
     "PixelAccuracy": "Pixel accuracy",
     "Kappa": "Kappa",
-    "fps": "FPS",
 }
 OBSTACLE_SCORES = {"Recall": "Obstacle recall", "F1": "Obstacle F1", "Q": "Q"}
 SCORES_OF_A_CLASS = ("IoU", "F1", "Precision", "Recall")

@@ -30,13 +30,12 @@ h2 { margin-top: 2.2rem; border-bottom: 1px solid #d5d9de }
 h3, h4 { margin: 1.2rem 0 .4rem }
 p, figcaption { color: #4b535d }
 .wide { overflow-x: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .3rem .6rem; border-bottom: 1px solid #e4e7eb; text-align: right }
+table { border-collapse: collapse; font-size: .92em; font-variant-numeric: tabular-nums }
+th, td { padding: .3rem .5rem; border-bottom: 1px solid #e4e7eb; text-align: right }
 td { white-space: nowrap }
 tbody th, th:first-child, .text, .words td, .words th { text-align: left; white-space: normal }
 tbody th { font-weight: normal; min-width: 9rem; max-width: 24rem }
 tbody + tbody { border-top: 2px solid #8b939d }
-.words { font-size: .9em }
 .flags, .differs { background: #fff3d1 }
 .flags { padding: .6rem 1rem .6rem 2rem; border-left: 4px solid #c98a00 }
 .key { display: inline-block; width: .75em; height: .75em; margin-right: .35em;
