@@ -1,6 +1,6 @@
 _base_ = [
     "../_base_/models/ldmnet-s.py",
-    "mmseg::_base_/datasets/cityscapes_1024x1024.py",
+    "../_base_/datasets/cityscapes.py",
     "../_base_/schedules/adamw_300k.py",
     "../_base_/default_runtime.py",
 ]
@@ -13,9 +13,3 @@ model = dict(
     auxiliary_head=dict(num_classes=19),
     test_cfg=dict(mode="whole"),
 )
-# The paper names no colour jitter.
-train_pipeline = [step for step in _base_.train_pipeline if step["type"] != "PhotoMetricDistortion"]
-train_dataloader = dict(dataset=dict(pipeline=train_pipeline))
-tta_pipeline = _base_.test_pipeline
-val_evaluator = dict(_delete_=True, type="ConfusionMetric")
-test_evaluator = val_evaluator
