@@ -15,9 +15,53 @@ Collections:
   Paper:
     Title: "Lightweight Deep Neural Network Method for Water Body Extraction from High-Resolution Remote Sensing Images with Multisensors"
   README: configs/mobilenetv2/README.md
+- Name: Baselines
+  README: configs/baselines/README.md
 - Name: Quick recipes
   README: configs/quick/README.md
 Models:
+- Name: ddrnet-23-slim_1xb2-300k_cityscapes-1024x1024
+  In Collection: Baselines
+  Config: configs/baselines/ddrnet-23-slim_1xb2-300k_cityscapes-1024x1024.py
+- Name: ddrnet-23-slim_1xb2-300k_mastr1325-512x512
+  In Collection: Baselines
+  Config: configs/baselines/ddrnet-23-slim_1xb2-300k_mastr1325-512x512.py
+- Name: ddrnet-23-slim_1xb2-300k_usvinland-640x640
+  In Collection: Baselines
+  Config: configs/baselines/ddrnet-23-slim_1xb2-300k_usvinland-640x640.py
+- Name: deeplabv3plus-r50_1xb16-800e_railsem19-256x256
+  In Collection: Baselines
+  Config: configs/baselines/deeplabv3plus-r50_1xb16-800e_railsem19-256x256.py
+- Name: deeplabv3plus-r50_1xb2-300k_mastr1325-512x512
+  In Collection: Baselines
+  Config: configs/baselines/deeplabv3plus-r50_1xb2-300k_mastr1325-512x512.py
+- Name: deeplabv3plus-r50_1xb8-200e_loveda-water-512x512
+  In Collection: Baselines
+  Config: configs/baselines/deeplabv3plus-r50_1xb8-200e_loveda-water-512x512.py
+- Name: hrnet-w18_1xb8-200e_loveda-water-512x512
+  In Collection: Baselines
+  Config: configs/baselines/hrnet-w18_1xb8-200e_loveda-water-512x512.py
+- Name: pidnet-s_1xb2-300k_cityscapes-1024x1024
+  In Collection: Baselines
+  Config: configs/baselines/pidnet-s_1xb2-300k_cityscapes-1024x1024.py
+- Name: pidnet-s_1xb2-300k_lars-1024x1024
+  In Collection: Baselines
+  Config: configs/baselines/pidnet-s_1xb2-300k_lars-1024x1024.py
+- Name: pspnet-r50_1xb16-800e_railsem19-256x256
+  In Collection: Baselines
+  Config: configs/baselines/pspnet-r50_1xb16-800e_railsem19-256x256.py
+- Name: pspnet-r50_1xb8-200e_loveda-water-512x512
+  In Collection: Baselines
+  Config: configs/baselines/pspnet-r50_1xb8-200e_loveda-water-512x512.py
+- Name: segformer-b0_1xb8-200e_loveda-water-512x512
+  In Collection: Baselines
+  Config: configs/baselines/segformer-b0_1xb8-200e_loveda-water-512x512.py
+- Name: segformer-b2_1xb16-800e_railsem19-256x256
+  In Collection: Baselines
+  Config: configs/baselines/segformer-b2_1xb16-800e_railsem19-256x256.py
+- Name: unet_1xb8-200e_loveda-water-512x512
+  In Collection: Baselines
+  Config: configs/baselines/unet_1xb8-200e_loveda-water-512x512.py
 - Name: hybridseg-2way_1xb16-800e_railsem19-256x256
   In Collection: HybridSeg
   Config: configs/hybridseg/hybridseg-2way_1xb16-800e_railsem19-256x256.py
@@ -225,6 +269,15 @@ Models:
 - Name: quick-random-forest
   In Collection: Quick recipes
   Config: configs/quick/random-forest.py
+- Name: quick-segformer-hybridseg-loss
+  In Collection: Quick recipes
+  Config: configs/quick/segformer-hybridseg-loss.py
+- Name: quick-segformer-hymambanet-loss
+  In Collection: Quick recipes
+  Config: configs/quick/segformer-hymambanet-loss.py
+- Name: quick-segformer-ldmnet-loss
+  In Collection: Quick recipes
+  Config: configs/quick/segformer-ldmnet-loss.py
 - Name: quick-segformer
   In Collection: Quick recipes
   Config: configs/quick/segformer.py

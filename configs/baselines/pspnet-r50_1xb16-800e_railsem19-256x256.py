@@ -1,0 +1,3 @@
+_base_ = ["../_base_/models/pspnet.py", "../_base_/recipes/railsem19_256x256.py"]
+
+model = dict(data_preprocessor=_base_.inputs, decode_head=_base_.head, auxiliary_head=_base_.head)

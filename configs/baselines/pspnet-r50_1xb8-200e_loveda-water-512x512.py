@@ -1,0 +1,3 @@
+_base_ = ["../_base_/models/pspnet.py", "../_base_/recipes/loveda_water.py"]
+
+model = dict(data_preprocessor=_base_.inputs, decode_head=_base_.head, auxiliary_head=_base_.head)
