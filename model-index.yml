@@ -263,6 +263,9 @@ Models:
 - Name: quick-ndwi
   In Collection: Quick recipes
   Config: configs/quick/ndwi.py
+- Name: quick-pidnet-hybridseg-loss
+  In Collection: Quick recipes
+  Config: configs/quick/pidnet-hybridseg-loss.py
 - Name: quick-pidnet
   In Collection: Quick recipes
   Config: configs/quick/pidnet.py

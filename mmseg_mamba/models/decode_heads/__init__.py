@@ -1,6 +1,7 @@
 from .base import PixelHead
 from .hybridseg import FeatureConsistencyHead, GatedDecoderHead
 from .ldmnet import LDMHead
+from .pidnet import MultiLossPIDHead
 from .unet import HyMambaHead, UNetHead
 
 __all__ = [
@@ -8,6 +9,7 @@ __all__ = [
     "GatedDecoderHead",
     "HyMambaHead",
     "LDMHead",
+    "MultiLossPIDHead",
     "PixelHead",
     "UNetHead",
 ]
