@@ -1,6 +1,8 @@
 """Finds out, on validation pictures, whether a trained model may run in a 16-bit type."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -14,29 +16,41 @@ from ..model_file import ModelCard
 
 # Stricter than the 99.9% and 0.3 points that are promised, since this sees a sample.
 _LEAST_AGREEMENT, _LARGEST_IOU_CHANGE = 0.9995, 0.2
+# Rounding in the first convolutions does the most harm, and they are a small part of the work.
+_FLOAT32_LAYERS = (0, 3, 6)
+
+Samples = Iterable[tuple[Picture, np.ndarray]]
 
 
 def check_half_precision(
-    card: ModelCard, weights: Mapping[str, Tensor], samples: Iterable[tuple[Picture, np.ndarray]]
-) -> dict[str, bool]:
-    """For each half type of this device, whether it keeps the masks and every class's IoU."""
-    names = ["float32", *native_half_types(usable_device(None))]
-    if len(names) == 1:
-        return {}
-    predictors = [Predictor.from_card(card, weights, "The model", None, name) for name in names]
-    classes = len(card.classes)
-    matrices, same = np.zeros((len(names), classes, classes), np.int64), np.zeros(len(names))
+    card: ModelCard, weights: Mapping[str, Tensor], samples: Callable[[], Samples]
+) -> dict[str, Any]:
+    """For the card's `training`: whether each half type of this device keeps the masks and every
+    class's IoU, and how many of the first convolutions must stay in float32 for that."""
+
+    def predictor(precision: str, layers: int) -> Predictor:
+        tried = replace(card, training={"float32_layers": {precision: layers}})
+        return Predictor.from_card(tried, weights, "The model", None, precision)
+
+    names, fewest = native_half_types(usable_device(None)), {}
+    for name in names:
+        exact = predictor("float32", 0)
+        for layers in _FLOAT32_LAYERS:
+            if _agree(exact, predictor(name, layers), samples()):
+                fewest[name] = layers
+                break
+    return {"half_precision": {name: name in fewest for name in names}, "float32_layers": fewest}
+
+
+def _agree(exact: Predictor, half: Predictor, samples: Samples) -> bool:
+    classes = len(exact.classes)
+    matrices, same, pixels = np.zeros((2, classes, classes), np.int64), 0, 0
     for picture, labels in samples:
-        masks = [predictor.segment(picture) for predictor in predictors]
+        masks = exact.segment(picture), half.segment(picture)
         matrices += [confusion_matrix(labels, mask, classes) for mask in masks]
-        same += [np.count_nonzero(mask == masks[0]) for mask in masks]
-    ious = np.array(
-        [
-            [row["IoU"] or 0 for row in scores(each, card.classes)["classes"].values()]
-            for each in matrices
-        ]
+        same, pixels = same + int(np.count_nonzero(masks[0] == masks[1])), pixels + labels.size
+    before, after = (
+        np.array([row["IoU"] or 0 for row in scores(each, exact.classes)["classes"].values()])
+        for each in matrices
     )
-    safe = (same >= _LEAST_AGREEMENT * same[0]) & (
-        np.abs(ious - ious[0]).max(1) <= _LARGEST_IOU_CHANGE
-    )
-    return dict(zip(names[1:], safe[1:].tolist(), strict=True))
+    return same >= _LEAST_AGREEMENT * pixels and abs(after - before).max() <= _LARGEST_IOU_CHANGE

@@ -14,7 +14,7 @@ from mmseg.registry import DATASETS
 from ..errors import InputError
 from ..inference.predictor import read_model
 from ..model_file import ModelCard, read_checkpoint, write_model
-from .half_precision import check_half_precision
+from .half_precision import Samples, check_half_precision
 from .resuming import schedule_of
 from .trial import loading_only, picture_of
 from .work_dir import MODEL_FILE
@@ -88,9 +88,13 @@ class ModelFileHook(Hook):
     def _record_half_precision(self, runner: Runner) -> None:
         card, weights = read_model(self.path)
         dataset = DATASETS.build(loading_only(runner.cfg.val_dataloader))
-        chosen = (dataset[index] for index in range(0, len(dataset), len(dataset) // _CHECKED + 1))
-        samples = ((picture_of(sample, card), sample["gt_seg_map"]) for sample in chosen)
-        card.training["half_precision"] = check_half_precision(card, weights, samples)
+
+        def samples() -> Samples:
+            for index in range(0, len(dataset), len(dataset) // _CHECKED + 1):
+                sample = dataset[index]
+                yield picture_of(sample, card), sample["gt_seg_map"]
+
+        card.training.update(check_half_precision(card, weights, samples))
         write_model(self.path, card, weights)
 
     def _card(self, runner: Runner, kept: str, iteration: int) -> ModelCard:

@@ -82,8 +82,8 @@ class TorchEngine:
         self.out_channels, self.align_corners = network.out_channels, network.align_corners
         self.threshold = network.decode_head.threshold
         self.prepare = Normaliser(network.data_preprocessor, card.input.band_count, device)
-        classifier = getattr(network.decode_head, "conv_seg", None)
-        pack_convolutions(network, device, getattr(torch, precision), classifier)
+        exact_first = card.training.get("float32_layers", {}).get(precision, 0)
+        pack_convolutions(network, device, getattr(torch, precision), exact_first)
         self.run = Replayed(self._forward) if device.type == "cuda" else self._forward
 
     def __call__(self, inputs: Tensor) -> Tensor:

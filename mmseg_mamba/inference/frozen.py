@@ -35,17 +35,17 @@ def _fold(parent: nn.Module, conv_name: str, norm_name: str | None) -> None:
 
 
 def pack_convolutions(
-    network: nn.Module, device: torch.device, dtype: torch.dtype, exact: nn.Module | None
+    network: Any, device: torch.device, dtype: torch.dtype, exact_first: int
 ) -> None:
-    """In place, after `fold_norms`. The layer `exact` stays in float32."""
+    """In place, after `fold_norms`. The classifier stays in float32, as do the first few."""
     if (kind := kind_for(device)) is None:
         return
+    convs = [conv for conv in network.modules() if type(conv) is nn.Conv2d]
+    exact = [*convs[:exact_first], getattr(network.decode_head, "conv_seg", None)]
     packed = {
-        conv: kind(conv, torch.float32 if conv is exact else dtype)
-        for conv in network.modules()
-        if type(conv) is nn.Conv2d
-        and conv.padding_mode == "zeros"
-        and not isinstance(conv.padding, str)
+        conv: kind(conv, torch.float32 if conv in exact else dtype)
+        for conv in convs
+        if conv.padding_mode == "zeros" and not isinstance(conv.padding, str)
     }
     block: Any
     for block in network.modules():

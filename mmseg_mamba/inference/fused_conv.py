@@ -78,7 +78,8 @@ class _CudnnConvolution(FusedConvolution):
         arguments = self.laid_out(x), self.weight, self.bias, *self.geometry
         if self.activation and self.fusible:
             return torch.cudnn_convolution_relu(*arguments)
-        out = torch.conv2d(*arguments)
+        with torch.autocast("cuda", enabled=False):  # some layers are meant to be float32
+            out = torch.conv2d(*arguments)
         return self.activation(out) if self.activation else out
 
     def plus_then_relu(self, x: Tensor, addend: Tensor) -> Tensor:

@@ -8,9 +8,10 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from mmseg_mamba import Predictor
+from mmseg_mamba.compat import usable_device
 from mmseg_mamba.engine import benchmark, half_precision
 from mmseg_mamba.engine.configs import load_config
-from mmseg_mamba.inference import cuda_graph, engine
+from mmseg_mamba.inference import cuda_graph, engine, fused_conv
 from mmseg_mamba.model_file import build_network, read_checkpoint
 from mmseg_mamba.ops.enlarged_argmax import enlarged_argmax
 
@@ -81,9 +82,25 @@ def test_the_verdict_guards_pixels_and_small_classes(trained, monkeypatch, flipp
 
     monkeypatch.setattr(half_precision, "native_half_types", lambda device: ["bfloat16"])
     monkeypatch.setattr(Predictor, "segment", segment)
-    assert half_precision.check_half_precision(
-        *read_checkpoint(trained.model), [(None, labels)]
-    ) == {"bfloat16": safe}
+    model = read_checkpoint(trained.model)
+    facts = half_precision.check_half_precision(*model, lambda: [(None, labels)])
+    assert facts["half_precision"] == {"bfloat16": safe}
+
+
+def test_as_few_layers_stay_in_float32_as_keep_the_masks(trained, monkeypatch):
+    def segment(predictor, picture):
+        first = predictor.engine.network.backbone.stem.conv.forward
+        return np.full(9, first.weight.dtype == torch.float32, np.uint8)
+
+    if fused_conv.kind_for(usable_device(None)) is None:
+        pytest.skip("convolutions are not fused on this device")
+    monkeypatch.setattr(half_precision, "native_half_types", lambda device: ["bfloat16"])
+    monkeypatch.setattr(Predictor, "segment", segment)
+    model = read_checkpoint(trained.model)
+    assert half_precision.check_half_precision(*model, lambda: [(None, np.ones(9, np.uint8))]) == {
+        "half_precision": {"bfloat16": True},
+        "float32_layers": {"bfloat16": 3},
+    }
 
 
 def test_training_records_its_verdict(trained):

@@ -76,4 +76,4 @@ class EnhancedVGGBlock(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         features = self.convs(x)
         # Spatial dropout drops whole channels, so it can act on their scales and spare a pass.
-        return self.match(x) + features * self.dropout(self.attention.scales(features))
+        return torch.addcmul(self.match(x), features, self.dropout(self.attention.scales(features)))

@@ -32,7 +32,7 @@ class SkipEnhancer(nn.Module):
         refined = self.refine(x)
         attended = refined * self.spatial(refined)
         alpha = self.alpha_logit.sigmoid().to(attended.dtype)
-        return (1 - alpha) * x + attended * (alpha * self.attention.scales(attended))
+        return torch.addcmul((1 - alpha) * x, attended, alpha * self.attention.scales(attended))
 
 
 @MODELS.register_module()
@@ -50,9 +50,9 @@ class MultiScaleEnhancer(nn.Module):
         self.scale_logits = nn.Parameter(torch.zeros(len(dilations)))
 
     def forward(self, x: Tensor) -> Tensor:
-        out = x
-        for share, branch in zip(self.scale_logits.softmax(0), self.branches, strict=True):
-            out = out + share * branch(x)
+        out, shares = x, self.scale_logits.softmax(0).to(x.dtype)
+        for share, branch in zip(shares, self.branches, strict=True):
+            out = torch.addcmul(out, branch(x), share)
         return out
 
 
@@ -72,4 +72,4 @@ class FrequencyEnhancer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         low, high = self.low(x), self.high(x)
-        return low + self.gate(torch.cat([low, high], 1)).sigmoid() * high
+        return torch.addcmul(low, self.gate(torch.cat([low, high], 1)).sigmoid(), high)
