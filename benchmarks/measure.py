@@ -2,6 +2,7 @@
 
 import argparse
 import ctypes
+import os
 import platform
 import re
 import statistics
@@ -14,6 +15,7 @@ import torch
 
 Name = TypeVar("Name")
 
+TURNS, READY = "BENCHMARKS_TAKE_TURNS", "ready"
 _SHORTEST_SAMPLE = 0.1  # seconds; quicker calls are repeated
 
 
@@ -24,6 +26,14 @@ class Timing(NamedTuple):
     def __str__(self) -> str:
         milliseconds = self.median * 1e3
         return f"{milliseconds:.{2 if milliseconds < 100 else 0}f} ±{self.spread * 50:.0f}%"
+
+
+def wait_for_turn() -> None:
+    """Once warm. Under `gpu.py`, this returns when nothing else is running."""
+    if os.environ.get(TURNS):
+        torch.cuda.empty_cache()
+        print(READY, flush=True)
+        input()
 
 
 def time_once(call: Callable[[], object], device: str, repeats: int = 1) -> float:

@@ -7,7 +7,7 @@ from functools import partial
 import cv2
 import numpy as np
 import torch
-from measure import hardware, print_table, time_interleaved
+from measure import hardware, print_table, time_interleaved, wait_for_turn
 
 from mmseg_mamba import Predictor  # isort: skip  (MMSeg's APIs import only after it)
 from mmseg.apis import inference_model, init_model
@@ -58,7 +58,7 @@ def rows(field: dict[str, dict[str, Callable]], device: str, rounds: int) -> Ite
             own = [times[name, way] for way in ways]
             ratios = ", ".join(f"{best_peer / timing.median:.1f}" for timing in own[1:])
             fps = f"{1 / min(own).median:.0f}"
-            yield [f"{size[1]}×{size[0]}", name, *map(str, own), ratios, fps]
+            yield [f"{size[1]}x{size[0]}", name, *map(str, own), ratios, fps]
 
 
 def main() -> None:
@@ -69,6 +69,10 @@ def main() -> None:
     quieten_libraries()
     device = arguments.device
     field = {name: contenders(config, device) for name, config in (OURS | PEERS).items()}
+    for ways in field.values():
+        for call in ways.values():
+            call(np.zeros((*SIZES[0], 3), np.uint8))
+    wait_for_turn()
     fast = [f"`Predictor` ms, {way}" for way in list(field["ldmnet-t"])[1:]]
     header = ["Size", "Network", "`inference_model` ms", *fast]
     header += ["Times as fast as the faster peer's `inference_model`", "FPS"]

@@ -1,12 +1,19 @@
-"""The scan with its backward pass on a GPU, in bfloat16, beside mamba-ssm's `selective_scan_cuda`."""
+"""The scan with its backward pass, in bfloat16, beside mamba-ssm's `selective_scan_cuda`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 import torch
 from mamba_ssm.ops import selective_scan_interface
 from mamba_ssm_peer import Reordered, scan_in_order
-from measure import hardware, peak_bytes, print_table, rounds_argument, time_interleaved
+from measure import (
+    hardware,
+    peak_bytes,
+    print_table,
+    rounds_argument,
+    time_interleaved,
+    wait_for_turn,
+)
 from scan_contenders import Contender, Shape, problem
 from torch import Tensor
 
@@ -78,19 +85,23 @@ def compare(field: Mapping[str, Contender], rounds: int) -> list[str]:
     return [*cells, f"{ours_mb:.0f}, {min(peers_mb):.0f}"]
 
 
+def fields(batches: tuple[int, ...]) -> Iterator[tuple[str, Shape, dict[str, Contender]]]:
+    for name, (side, channels, orders) in FOUR_WAYS.items():
+        for shape in (Shape(4, batch, side, channels) for batch in batches):
+            yield name, shape, four_way(shape, orders)
+    for shape in SINGLE:
+        yield "`selective_scan_fn`", shape, single(shape)
+
+
 def main() -> None:
     rounds = rounds_argument(__doc__, 3)
+    for *_, field in fields((1,)):
+        field["ours"].with_backward()
+    wait_for_turn()
     header = ["Work", "Shape", "ms: ours, peer", "Times as fast", "The same as a CUDA graph"]
     header += ["Times as fast", "Peak MB: ours, peer"]
-
-    def rows():  # type: ignore[no-untyped-def]
-        for name, (side, channels, orders) in FOUR_WAYS.items():
-            for shape in (Shape(4, batch, side, channels) for batch in (1, 16)):
-                yield [name, str(shape), *compare(four_way(shape, orders), rounds)]
-        for shape in SINGLE:
-            yield ["`selective_scan_fn`", str(shape), *compare(single(shape), rounds)]
-
-    print_table(hardware("cuda"), header, rows())
+    rows = ([name, str(shape), *compare(field, rounds)] for name, shape, field in fields((1, 16)))
+    print_table(hardware("cuda"), header, rows)
 
 
 if __name__ == "__main__":

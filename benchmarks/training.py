@@ -10,7 +10,7 @@ from functools import partial
 
 import torch
 from mamba_ssm_peer import mixer_forward
-from measure import hardware, peak_bytes, print_table, time_interleaved, time_once
+from measure import hardware, peak_bytes, print_table, time_interleaved, time_once, wait_for_turn
 from mmengine.config import Config
 from mmengine.optim import build_optim_wrapper
 from torch import nn
@@ -57,14 +57,13 @@ def main() -> None:
     first = [time_once(lambda c=call: losses.append(c()), "cuda") for call in calls.values()]
     for call in [*calls.values()] * 3:
         call()
+    wait_for_turn()
     times = list(time_interleaved(calls, "cuda", arguments.rounds).values())
-    rows = [
-        [name, str(timing), f"{times[0].median / timing.median:.1f}"]
-        + [f"{peak_bytes(call, 'cuda') / 1e9:.1f}", f"{seconds:.0f}", f"{loss:.3f}"]
-        for (name, call), timing, seconds, loss in zip(
-            calls.items(), times, first, losses, strict=True
-        )
-    ]
+    rows = []
+    for index, (name, call) in enumerate(calls.items()):
+        ratio, peak = times[0].median / times[index].median, peak_bytes(call, "cuda") / 1e9
+        figures = f"{ratio:.1f} {peak:.1f} {first[index]:.0f} {losses[index]:.3f}"
+        rows.append([name, str(times[index]), *figures.split()])
     header = [arguments.network, "ms", "Times as fast", "Peak GB", "First step, s", "First loss"]
     print_table(hardware("cuda"), header, rows)
 

@@ -1,7 +1,7 @@
 """Makes a trained network quick to run, without changing what it computes."""
 
-from itertools import pairwise
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import torch

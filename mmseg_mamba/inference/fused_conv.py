@@ -58,7 +58,7 @@ class _OneDnnConvolution(FusedConvolution):
         if packed is None or packed[0] != x.shape:  # the best layout depends on the map's size
             reorder = self.operators._reorder_convolution_weight
             packed = self.packed = x.shape, reorder(self.weight, *self.geometry, x.shape)
-        activation = self.activation or ("none", [], "")
+        activation: Any = self.activation or ("none", [], "")
         convolve = self.operators._convolution_pointwise.default
         return convolve(self.laid_out(x), packed[1], self.bias, *self.geometry, *activation)
 
@@ -75,7 +75,7 @@ class _CudnnConvolution(FusedConvolution):
         self.fusible = conv.groups == 1 and conv.in_channels % 8 == conv.out_channels % 8 == 0
 
     def __call__(self, x: Tensor) -> Tensor:
-        arguments = self.laid_out(x), self.weight, self.bias, *self.geometry
+        arguments: Any = self.laid_out(x), self.weight, self.bias, *self.geometry
         if self.activation and self.fusible:
             return torch.cudnn_convolution_relu(*arguments)
         with torch.autocast("cuda", enabled=False):  # some layers are meant to be float32

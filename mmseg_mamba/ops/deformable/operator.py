@@ -68,7 +68,7 @@ SAMPLE_OPERATOR = define_operator(
     lambda features, *_: features.new_empty(features.shape),
 )
 _sample_backward = define_operator(
-    "deformable_sample_backward(Tensor features, Tensor points, Tensor grad, str backend) -> Tensor[]",
+    "deformable_gradient(Tensor features, Tensor points, Tensor grad, str backend) -> Tensor[]",
     _backward,
     lambda *arguments: [tensor.new_empty(tensor.shape) for tensor in arguments[:2]],
 )

@@ -4,11 +4,11 @@ A program is one warp. It keeps the states of a block of channels in registers, 
 of one sequence token by token, so a single long sequence fills the card. Each token is fetched one
 step before it is used, which hides the wait for memory.
 
-The backward pass never needs a state `h` and its gradient at once. With `carried = decay * h_before`
-and `later` the gradient that reaches `h` from later tokens, the gradient of a log decay changes from
-one token to the one before by `carried * C * dy - later * B * step * x`. A sweep from first to last
-finds the first term, and a sweep back the second. The sum restarts from a stored state at every
-chunk, so rounding can't build up.
+The backward pass never needs a state and its gradient at once. Let `carried` be the decayed state
+before a token, and `later` the gradient that reaches its state from later tokens. From one token to
+the one before, the gradient of a log decay changes by `carried * C * dy - later * B * step * x`.
+A sweep from first to last finds the first term, and a sweep back the second. The sum restarts from
+a stored state at every chunk, so rounding can't build up.
 """
 
 import triton
@@ -132,9 +132,8 @@ def forward_kernel(
     if y is None:
         _write_tile(summaries, segment, channels, n, CHANNELS, STATE, h)
         _write_row(durations, segment, channels, CHANNELS, duration)
-    elif not EVERY_CHUNK:
-        if end == length:
-            _write_tile(states, sequence, channels, n, CHANNELS, STATE, h)
+    elif (end == length) & (not EVERY_CHUNK):
+        _write_tile(states, sequence, channels, n, CHANNELS, STATE, h)
 
 
 @triton.jit

@@ -1,0 +1,58 @@
+"""Runs the GPU tests and benchmarks, offline, and writes their results to one Markdown file.
+
+Everything starts at once, because compiling takes most of the time. The benchmarks then measure
+one after another, on an idle card. `build_peers.py` makes the mamba-ssm that they need.
+"""
+
+import argparse
+import importlib.util
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import IO
+
+from measure import READY, TURNS
+
+ROOT = Path(__file__).parents[1]
+BENCHMARKS = ["scan_gpu.py", "training.py hybridseg", "training.py hymambanet"]
+BENCHMARKS += ["realtime.py --device cuda"]
+# The rest need rasterio or no GPU.
+TESTS = ["tests/ops", "tests/models", "tests/cli/test_train.py", "tests/cli/test_test.py"]
+TESTS += ["tests/inference/test_fast_path.py", "tests/inference/test_predictor.py"]
+
+
+def start(arguments: list[str], out: IO[str] | int) -> "subprocess.Popen[str]":
+    paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    return subprocess.Popen(
+        [sys.executable, *arguments], stdin=subprocess.PIPE, stdout=out, text=True, cwd=ROOT,
+        env=os.environ | {TURNS: "1", "PYTHONPATH": paths},
+    )  # fmt: skip
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("gpu-results.md"))
+    out, began = parser.parse_args().out, time.monotonic()
+    together = ["-n", "6"] if importlib.util.find_spec("xdist") else []
+    with out.open("w", buffering=1) as results, tempfile.TemporaryFile("w+") as log:
+        tests = start(["-m", "pytest", "-q", "--tb=short", "-rfEs", *together, *TESTS], log)
+        jobs = [start(f"benchmarks/{line}".split(), subprocess.PIPE) for line in BENCHMARKS]
+        tests.wait()
+        log.seek(0)
+        results.write(f"## Tests\n\n```\n{log.read()}```\n")
+        for job in jobs:
+            any(line.strip() == READY for line in job.stdout or ())
+        for line, job in zip(BENCHMARKS, jobs, strict=True):
+            table = job.communicate("\n")[0]
+            failure = f"\nFailed with status {job.returncode}.\n" * bool(job.returncode)
+            results.write(f"\n## {line}\n{table}{failure}")
+        results.write(f"\nAll of this took {time.monotonic() - began:.0f} s.\n")
+    print(f"Results: {out}")
+    return int(any(job.returncode for job in (tests, *jobs)))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
