@@ -8,10 +8,11 @@ from collections.abc import Sequence
 
 from ..errors import InputError
 from ..version import __version__
-from . import benchmark, demo, export, info, predict, score, test, tile, train
+from . import benchmark, check, demo, export, info, predict, score, test, tile, train
 from .process import quieten_libraries, use_huge_pages
 
 _COMMANDS = {
+    "check": check,
     "train": train,
     "test": test,
     "predict": predict,

@@ -57,7 +57,7 @@ def overlay(picture: Picture, mask: np.ndarray, palette: Palette) -> np.ndarray:
 def write_png(
     path: Path,
     pixels: np.ndarray,
-    source: Path,
+    source: Path | None,
     palette: Palette | None = None,
     notes: dict[str, Any] | None = None,
 ) -> None:

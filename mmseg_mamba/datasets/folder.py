@@ -1,12 +1,14 @@
 """One folder of data: its settings, its splits and its legend."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..errors import InputError
+from .cache import Facts, OnProgress, read_cached
+from .census import Census, take_census
+from .implied_legend import Guess, guess_legend
 from .layout import Sample, Split, joined
-from .legend import Legend, infer_legend
+from .legend import Legend
 from .masks import read_mask
 from .presets import PRESETS, Preset, recognised_by_layout
 from .spec import FolderSpec, read_spec
@@ -21,12 +23,24 @@ class Folder:
     spec: FolderSpec
     splits: dict[str, Split]
     preset: Preset | None = None
+    _guess: Guess | None = field(default=None, init=False, repr=False)
 
-    @cached_property
+    @property
     def legend(self) -> Legend:
         """The declared legend, or else the one that all the masks imply."""
-        masks = (read_mask(sample.mask) for sample in self.split(EVERYTHING).samples if sample.mask)
-        return self.spec.legend or infer_legend(self.root, masks)
+        return self.spec.legend or self.guess().certain(self.root)
+
+    def guess(self, on_progress: OnProgress | None = None) -> Guess:
+        """What the masks imply. One that can't be read is left to be reported where it is used."""
+        if self.spec.legend is not None:
+            return Guess(self.spec.legend)
+        if self._guess is None:
+            masks = dict.fromkeys((s.mask,) for s in self.split(EVERYTHING).samples if s.mask)
+            found = read_cached(self.root, "census", _count, list(masks), on_progress)
+            self._guess = guess_legend(
+                [(mask, Census(**f)) for (mask,), f in found.items() if "problems" not in f]
+            )
+        return self._guess
 
     def split(self, name: str) -> Split:
         if name == EVERYTHING:
@@ -54,6 +68,10 @@ class Folder:
         if problems := self.problems(split, labelled):
             raise InputError.listing(self.root, list(dict.fromkeys(problems)))
         return self.split(split).samples
+
+
+def _count(job: tuple[Path]) -> Facts:
+    return take_census(read_mask(*job))._asdict()
 
 
 def open_folder(root: Path, preset: str | None = None, legend: Legend | None = None) -> Folder:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from PIL import Image, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ..errors import InputError
 from ..geo.rasters import open_raster
@@ -64,6 +64,13 @@ def open_photo(path: Path) -> Iterator[Image.Image]:
         raise InputError(
             f"{path} can't be read: {getattr(error, 'strerror', 0) or error}."
         ) from None
+
+
+def orientation_of(photo: Image.Image) -> int:
+    """EXIF's, from 1 (upright) to 8."""
+    # Where the header has no EXIF, Pillow would decode a whole PNG in search of it.
+    found = photo.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in photo.info else 1
+    return int(found) if found in range(1, 9) else 1
 
 
 @contextmanager

@@ -18,7 +18,7 @@ OTHER = "other"
 
 _UNCLAIMED = -1
 # JPEG blurs edges but leaves areas flat: an area this far from every class is another class.
-_JPEG_NOISE = 32
+JPEG_NOISE = 32
 _JPEG_EDGE = np.ones((7, 7), np.uint8)
 
 
@@ -46,12 +46,15 @@ class Legend:
     @cached_property
     def claims(self) -> dict[Value, int]:
         """The label of every value that is written out."""
+        return {parse_value(v): label for label, v in self._owned() if v != OTHER}
+
+    def _owned(self) -> list[tuple[int, Value]]:
         owners = [*enumerate(self.values), (IGNORED, self.ignore)]
-        return {parse_value(v): label for label, values in owners for v in values if v != OTHER}
+        return [(label, value) for label, values in owners for value in values]
 
     @cached_property
     def _other(self) -> int | None:
-        return next((label for label, values in enumerate(self.values) if OTHER in values), None)
+        return next((label for label, value in self._owned() if value == OTHER), None)
 
     @cached_property
     def _by_colour(self) -> bool:
@@ -103,85 +106,44 @@ class Legend:
     def _nearest(self, mask: Mask, values: list[Value]) -> np.ndarray:
         if self._other is not None:
             raise InputError(
-                f"{mask.path} is compressed with loss, so its values are inexact and a class "
-                "can't be 'other'. Give each class its value."
+                f"{mask.path} is compressed with loss, so its values are inexact and 'other' "
+                "can't be used. Give each class its value."
             )
-        nearest, strange = _match_lossy(mask, values, list(self.claims))
-        if strange:
-            raise _unclaimed(mask.path, strange)
-        return np.array(list(self.claims.values()), np.uint8)[nearest]
+        rgb = np.array([value_rgb(value) for value in values])
+        away = np.stack([distances(rgb, value) for value in self.claims])
+        if (strange := value_of_area(mask, away.min(0) > JPEG_NOISE)) is not None:
+            raise _unclaimed(mask.path, [strange])
+        return np.array(list(self.claims.values()), np.uint8)[away.argmin(0)]
 
 
-def _match_lossy(
-    mask: Mask, values: list[Value], known: list[Value]
-) -> tuple[np.ndarray, list[Value]]:
-    """The nearest of `known` for each of `values`; and the usual value of areas near to none."""
-    found, targets = (np.array([value_rgb(value) for value in each]) for each in (values, known))
-    distances = np.linalg.norm(found[:, None] - targets, axis=2) / np.sqrt(3)
-    far = distances.min(1) > _JPEG_NOISE
-    far_counts = mask.counts() * far
-    if far_counts.sum() >= _JPEG_EDGE.size:
-        areas = cv2.erode(mask.paint(far.astype(np.uint8)), _JPEG_EDGE, borderValue=0)
-        if areas.any():
-            return distances.argmin(1), [values[far_counts.argmax()]]
-    return distances.argmin(1), []
+def distances(rgb: np.ndarray, value: Value) -> np.ndarray:
+    """From each row of `rgb` to `value`, in grey levels."""
+    return np.linalg.norm(rgb - value_rgb(value), axis=1) / np.sqrt(3)
 
 
-def _listed(values: Iterable[Value]) -> str:
+def value_of_area(mask: Mask, chosen: np.ndarray) -> Value | None:
+    """The usual value where the `chosen` ones fill more than a blurred edge, if they do."""
+    if mask.counts()[chosen].sum() < _JPEG_EDGE.size:
+        return None
+    area = cv2.erode(mask.paint(chosen.astype(np.uint8)), _JPEG_EDGE, borderValue=0) > 0
+    return mask.values[np.bincount(mask.indices()[area]).argmax()] if area.any() else None
+
+
+def listed(values: Iterable[Value]) -> str:
     texts = [str(value) for value in sorted(values, key=value_rgb)]
     return ", ".join(texts[:12]) + (f" and {len(texts) - 12} more" if len(texts) > 12 else "")
 
 
-def _unclaimed(path: Path, values: list[Value]) -> InputError:
-    return InputError(
-        f"{path} holds {_listed(values)}, which no class claims. "
+class UnclaimedError(InputError):
+    """A mask holds `values` that the legend does not explain."""
+
+    values: list[Value]
+
+
+def _unclaimed(path: Path, values: list[Value]) -> UnclaimedError:
+    error = UnclaimedError(
+        f"{path} holds {listed(values)}, which no class claims. "
         "Add it to a class or to 'ignore', in dataset.yaml or, for a scene, with --classes."
     )
-
-
-def infer_legend(
-    root: Path, masks: Iterable[Mask], advice: str | None = None, ignore: Sequence[Value] = ()
-) -> Legend:
-    """The legend of masks that can be read one way only: 0 and 255, or ids from 0 with no gap."""
-
-    def ambiguous(reason: str) -> InputError:
-        example = "classes:\n  land: 0\n  water: '#0000FF'\nignore: [255]"
-        remedy = advice or f"Name them in {root / 'dataset.yaml'}, like this:\n{example}"
-        return InputError(f"The classes of the masks in {root} are unclear: {reason}. {remedy}")
-
-    first_seen: dict[Value, Path] = {}
-    shown_as: dict[Value, Value] = {}
-    zero_is_nodata = False
-    for mask in masks:
-        values = mask.values
-        if mask.colours is not None and not any(isinstance(c, str) for c in mask.colours):
-            values = mask.colours
-        elif mask.colours is not None:
-            for index, colour in zip(values, mask.colours, strict=True):
-                if shown_as.setdefault(index, colour) != colour:
-                    raise ambiguous(f"{mask.path} has a palette unlike the others")
-        if mask.lossy:
-            nearest, strange = _match_lossy(mask, values, [0, 255])
-            values = [*(255 * nearest).tolist(), *strange]
-        zero_is_nodata |= mask.nodata == 0
-        for value in values:
-            if (
-                value == value
-                and value not in ignore
-                and (value != mask.nodata or value in (0, 255))
-            ):
-                first_seen.setdefault(value, mask.path)
-
-    if first_seen.keys() == {0, 255}:
-        return Legend(("background", "foreground"), ((0,), (255,)))
-    ids = first_seen.keys() - {255}
-    if len(ids) < 2 or ids != set(range(len(ids))):
-        odd = next((value for value in ids if value not in range(len(ids))), None)
-        where = "" if odd is None else f" ({odd} is in {first_seen[odd]})"
-        raise ambiguous(f"they hold {_listed(first_seen) or 'nothing'}{where}")
-    if zero_is_nodata and len(ids) > 2:
-        raise ambiguous("0 is tagged as nodata, yet may be a class")
-    names = (
-        ["background", "foreground"] if len(ids) == 2 else [f"class_{i}" for i in range(len(ids))]
-    )
-    return Legend(names, [(label,) for label in range(len(ids))])
+    error.values = values
+    return error

@@ -44,6 +44,11 @@ class Mask(NamedTuple):
         """How many pixels have each of `values`."""
         return np.bincount(self.run_values, self.run_lengths, len(self.values)).astype(np.int64)
 
+    def indices(self) -> np.ndarray:
+        """`(H, W)`, each pixel's place in `values`."""
+        count = len(self.values)
+        return self.paint(np.arange(count, dtype=np.uint8 if count <= 256 else np.int32))
+
     def paint(self, by_value: np.ndarray) -> np.ndarray:
         """The `(H, W)` array in which each pixel has its value's entry of `by_value`."""
         return by_value[self.run_values].repeat(self.run_lengths).reshape(self.shape)

@@ -10,13 +10,17 @@ import numpy as np
 from ..errors import InputError
 from ..geo.grid import Grid
 from ..geo.rasters import BandReader, is_transparency, present_bands
-from .image_files import is_tiff, open_photo, open_tiff
+from .image_files import is_tiff, open_photo, open_tiff, orientation_of
+
+# The axes to flip for each EXIF orientation; from 5 on, once the two are swapped.
+_FLIPS = {1: (), 2: (1,), 3: (0, 1), 4: (0,), 5: (), 6: (1,), 7: (0, 1), 8: (0,)}
 
 
 class Picture(NamedTuple):
     pixels: np.ndarray  # (H, W, bands), RGB order; uint8, or float32 with NaN where data is missing
     pixel_type: str  # how the source stored them; see `pixel_type_of`
     grid: Grid | None = None
+    turned: bool = False  # by its EXIF tag
 
     def missing(self) -> np.ndarray | None:
         """`(H, W)`, true where there is no data; None if that can't be."""
@@ -39,8 +43,9 @@ def read_picture(
             pixels = BandReader(raster, bands, band_count).read()
             return picture_from_array(pixels, path, None, band_count)._replace(grid=Grid.of(raster))
 
-    with open_photo(path):
-        # OpenCV, because Pillow cuts 16-bit colour to 8. These flags also follow EXIF's rotation.
+    with open_photo(path) as photo:
+        orientation = orientation_of(photo)
+        # OpenCV, because Pillow cuts 16-bit colour to 8.
         fourth_wanted = band_count == 4 if bands is None else 4 in bands
         flags = cv2.IMREAD_UNCHANGED if fourth_wanted else cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
         pixels = cv2.imdecode(np.fromfile(path, np.uint8), flags)
@@ -49,7 +54,9 @@ def read_picture(
     if pixels.ndim == 3:
         to_rgb = cv2.COLOR_BGR2RGB if pixels.shape[2] == 3 else cv2.COLOR_BGRA2RGBA
         pixels = cv2.cvtColor(pixels, to_rgb)
-    return picture_from_array(pixels, path, bands, band_count)
+    if fourth_wanted:  # OpenCV follows EXIF with the other flags only
+        pixels = np.flip(pixels.swapaxes(0, 1) if orientation > 4 else pixels, _FLIPS[orientation])
+    return picture_from_array(pixels, path, bands, band_count)._replace(turned=orientation != 1)
 
 
 def picture_from_array(

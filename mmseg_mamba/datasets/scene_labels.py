@@ -10,7 +10,8 @@ from ..errors import InputError
 from ..geo.grid import Grid, Window, ranges
 from ..geo.rasters import nearest_on, open_raster
 from ..geo.vectors import VECTOR_SUFFIXES, Polygons
-from .legend import IGNORED, MAX_CLASSES, OTHER, Legend, infer_legend, parse_value
+from .implied_legend import infer_legend
+from .legend import IGNORED, MAX_CLASSES, OTHER, Legend, parse_value
 from .masks import raster_mask
 from .spec import parse_legend
 

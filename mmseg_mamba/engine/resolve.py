@@ -1,7 +1,8 @@
 """Fills in what a recipe leaves to the data: classes, bands, normalisation and the size rule."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,11 +11,16 @@ from mmengine.config import Config, ConfigDict
 from mmengine.device import get_device
 from mmengine.dist import get_world_size
 
+from ..datasets.cache import OnProgress
 from ..datasets.dataset import open_folders, shared_class_names
+from ..datasets.findings import too_few_classes
+from ..datasets.folder import Folder
 from ..datasets.survey import BandStatistics, Survey, band_statistics, survey
+from ..datasets.text import printable
 from ..errors import InputError
 from ..models.logits import DEFAULT_THRESHOLD
 from .configs import dataset_of, is_folder_dataset, loaders_of
+from .progress import Meter, say
 
 T = TypeVar("T")
 
@@ -44,16 +50,11 @@ def resolve(config: Config) -> list[Survey]:
         if not any(folder.has_labels(splits[1]) or "val" in folder.splits for folder in folders):
             config.val_dataloader = config.val_cfg = config.val_evaluator = None
             splits.pop()
-    surveys = [
-        survey(folder, splits + ["test"] * (folder.has_labels("test") and "test" not in splits))
-        for folder in folders
-    ]
+    surveys = [_checked(folder, splits) for folder in folders]
     names = shared_class_names(folders)
-    if np.count_nonzero(sum(found.class_pixels(splits[0]) for found in surveys)) < 2:
-        raise InputError(
-            f"The training masks of {folders[0].root} hold fewer than two of the classes {names}. "
-            "Check their values in dataset.yaml."
-        )
+    class_pixels = np.sum([found.class_pixels(splits[0]) for found in surveys], 0)
+    if problem := next(too_few_classes(folders[0].root, names, class_pixels), None):
+        raise InputError(problem)
 
     band_count = _agreed("band counts", surveys, [found.band_count for found in surveys])
     pixel_type = _agreed("pixel types", surveys, [found.pixel_type for found in surveys])
@@ -71,7 +72,7 @@ def resolve(config: Config) -> list[Survey]:
         "band_means": statistics.mean.tolist(),
         "band_deviations": statistics.std.tolist(),
     }
-    weigh_classes(config.model, np.sum([found.class_pixels(splits[0]) for found in surveys], 0))
+    weigh_classes(config.model, class_pixels)
     fit_network(config.model, len(names), band_count)
     _fit_normalisation(config, statistics)
     if "mode" not in (config.model.get("test_cfg") or {}):
@@ -96,6 +97,33 @@ def resolve(config: Config) -> list[Survey]:
         if len({str(folder.legend.as_plain_data()) for folder in folders}) == 1:
             dataset.legend = folders[0].legend.as_plain_data()
     return surveys
+
+
+@contextmanager
+def checking_progress() -> Iterator[OnProgress]:
+    """Shows nothing until a file has to be read."""
+    meter = None
+    with ExitStack() as stack:
+
+        def on_progress(done: int, total: int) -> None:
+            nonlocal meter
+            meter = meter or stack.enter_context(Meter("Checking", total))
+            meter.update(done)
+            if done == total:  # the next pass over the files has its own pace
+                meter = None
+                stack.close()
+
+        yield on_progress
+
+
+def _checked(folder: Folder, splits: list[str]) -> Survey:
+    """`splits`, and the test split too, so that its faults do not wait until training is over."""
+    splits = splits + ["test"] * (folder.has_labels("test") and "test" not in splits)
+    with checking_progress() as on_progress:
+        found = survey(folder, splits, None, on_progress)
+    for warning in found.warnings:
+        say(f"Warning: {printable(warning)}")
+    return found
 
 
 def fit_network(network: ConfigDict, classes: int, band_count: int) -> None:

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mmseg_mamba.datasets.legend import Legend, infer_legend
+from mmseg_mamba.datasets.implied_legend import infer_legend
+from mmseg_mamba.datasets.legend import Legend
 from mmseg_mamba.datasets.masks import read_mask
 from mmseg_mamba.errors import InputError
 

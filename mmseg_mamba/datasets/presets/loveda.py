@@ -1,11 +1,11 @@
 """LoveDA, as downloaded and as MMSeg converts it."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
 from ...errors import InputError
-from ..layout import Sample, Split, joined, pair_files
+from ..cache import Facts, read_cached
+from ..layout import Split, joined, pair_files
 from ..legend import Legend
 from ..masks import read_mask
 from ..splits import deal, split_name
@@ -49,9 +49,18 @@ def paper_splits(root: Path) -> dict[str, Split]:
     if problems:
         raise InputError.listing(root, problems)
 
-    with ThreadPoolExecutor() as pool:
-        tiled = zip(sources, pool.map(_tiles_with_water, sources), strict=True)
-        by_source = {source.name: tiles for source, tiles in tiled if tiles}
+    masks = [(source.mask,) for source in sources if source.mask]
+    found = read_cached(root, "quarters with water", _find_water, masks)
+    if problems := [problem for facts in found.values() for problem in facts.get("problems", ())]:
+        raise InputError.listing(root, problems)
+    by_source = {
+        source.name: [
+            source._replace(name=f"{source.name}_{index}", window=tuple(window))
+            for index, window in facts["quarters"]
+        ]
+        for source, facts in zip(sources, found.values(), strict=True)
+        if facts["quarters"]
+    }
     if len(by_source) < 3:
         raise InputError(f"{root} has {len(by_source)} image(s) with water; three splits need 3.")
     return {
@@ -60,17 +69,13 @@ def paper_splits(root: Path) -> dict[str, Split]:
     }
 
 
-def _tiles_with_water(sample: Sample) -> list[Sample]:
-    assert sample.mask is not None
-    quarters = _quarters_with_water(sample.mask, sample.mask.stat().st_mtime_ns)
-    return [
-        sample._replace(name=f"{sample.name}_{index}", window=window)
-        for index, window in quarters.items()
-    ]
+def _find_water(job: tuple[Path]) -> Facts:
+    (mask,) = job
+    return {"quarters": list(_quarters_with_water(mask, mask.stat().st_ctime_ns).items())}
 
 
-@cache  # each split's dataset asks again
-def _quarters_with_water(path: Path, modified: int) -> dict[int, tuple[int, int, int, int]]:
+@cache  # each split's dataset asks again, and the cache on disk may be unwritable
+def _quarters_with_water(path: Path, changed: int) -> dict[int, tuple[int, int, int, int]]:
     water = WATER_LEGEND.decode(read_mask(path)) == 1
     rows, columns = ([(0, side // 2), (side // 2, side)] for side in water.shape)
     windows = [(*row, *column) for row in rows for column in columns]

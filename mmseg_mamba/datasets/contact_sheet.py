@@ -1,0 +1,115 @@
+"""One picture of many samples beside their overlays, to see whether the masks are read rightly."""
+
+from collections.abc import Iterator
+from itertools import chain, zip_longest
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from .drawing import Palette, as_photo, colour_table, default_palette, overlay
+from .layout import Sample
+from .legend import IGNORED
+from .masks import read_mask
+from .pictures import Picture, read_picture
+from .survey import Survey
+from .text import printable
+
+_COLUMNS, _ROWS = 3, 6
+_SIDE, _GAP, _LINE = 256, 12, 22  # in pixels: a picture, the space around a cell, a line of text
+_CELL_WIDTH = 2 * _SIDE + 2
+_WIDTH = _COLUMNS * (_CELL_WIDTH + _GAP) + _GAP
+_PAPER, _INK = (235, 235, 235), (0, 0, 0)
+# Pillow's own font has little more than ASCII.
+_FONT = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
+
+
+def contact_sheet(found: Survey) -> np.ndarray | None:
+    """RGB; None if no sample can be read."""
+    chosen = choose_samples(found)
+    if not chosen:
+        return None
+    palette, font = default_palette(found.class_names), ImageFont.truetype(_FONT, 14)
+    cells = [_cell(found, split, sample, palette, font) for split, sample in chosen]
+    rows = [cells[start : start + _COLUMNS] for start in range(0, len(cells), _COLUMNS)]
+    rows = [*_key(found, palette, font), *rows]
+    heights = [max(part.height for part in row) + _GAP for row in rows]
+    sheet, top = Image.new("RGB", (_WIDTH, _GAP + sum(heights)), _PAPER), _GAP
+    for row, height in zip(rows, heights, strict=True):
+        left = _GAP
+        for part in row:
+            sheet.paste(part, (left, top))
+            left += part.width + _GAP
+        top += height
+    return np.asarray(sheet)
+
+
+def choose_samples(found: Survey) -> list[tuple[str, Sample]]:
+    """A turned photo, a sample of each class from the rarest on, then some of each split."""
+    usable = {
+        split: [(split, reading) for reading in readings if reading.class_pixels]
+        for split, readings in found.readings.items()
+    }
+    everything = list(chain(*usable.values()))
+    if not everything:
+        return []
+    pixels = np.array([reading.class_pixels for _, reading in everything])
+    shares = pixels / np.maximum(pixels.sum(1, keepdims=True), 1)
+    present = [label for label in pixels.sum(0).argsort() if pixels[:, label].any()]
+    # Nearest to half, since a picture that is all one class shows no edges.
+    distance = np.where(pixels > 0, np.abs(shares - 0.5), 1)
+    telling = [everything[distance[:, label].argmin()] for label in present]
+    turned = [(split, reading) for split, reading in everything if reading.turned][:1]
+    count = _COLUMNS * _ROWS
+    spread = [part[:: max(1, len(part) * len(usable) // count)] for part in usable.values()]
+    wanted = filter(None, chain(turned, telling, *zip_longest(*spread), everything))
+    chosen = list(dict.fromkeys((split, reading.sample) for split, reading in wanted))[:count]
+    return sorted(chosen, key=lambda item: (list(usable).index(item[0]), item[1].name))
+
+
+def _cell(
+    found: Survey, split: str, sample: Sample, palette: Palette, font: ImageFont.FreeTypeFont
+) -> Image.Image:
+    legend = found.folder.guess().legend
+    assert legend is not None and sample.mask is not None
+    picture = read_picture(sample.image, found.folder.spec.bands, found.band_count)
+    pixels = picture.pixels[sample.region()]
+    labels = legend.decode(read_mask(sample.mask))[sample.region()]
+    scale = _SIDE / max(labels.shape)
+    size = (max(1, round(labels.shape[1] * scale)), max(1, round(labels.shape[0] * scale)))
+    step = max(1, int(0.25 / scale))  # stretching all of a large raster would be slow
+    picture, labels = picture._replace(pixels=pixels[::step, ::step]), labels[::step, ::step]
+    if (missing := picture.missing()) is not None:
+        labels[missing] = IGNORED
+    photo = Image.fromarray(as_photo(picture)).resize(size)
+    labels = np.asarray(Image.fromarray(labels).resize(size, Image.Resampling.NEAREST))
+    tinted = overlay(Picture(np.asarray(photo), "8-bit"), labels, palette)
+
+    cell = Image.new("RGB", (_CELL_WIDTH, _LINE + size[1]), _PAPER)
+    cell.paste(photo, (0, _LINE))
+    cell.paste(Image.fromarray(tinted), (size[0] + 2, _LINE))
+    name = printable(sample.name)
+    caption = f"{printable(split)}: {name if len(name) <= 50 else '…' + name[-49:]}"
+    ImageDraw.Draw(cell).text((0, 2), caption, _INK, font)
+    return cell
+
+
+def _key(
+    found: Survey, palette: Palette, font: ImageFont.FreeTypeFont
+) -> Iterator[list[Image.Image]]:
+    """Rows of the classes' colours, ids and names."""
+    colours, names = colour_table(palette), found.class_names
+    row: list[Image.Image] = []
+    for label, name in [*enumerate(names), (IGNORED, "ignored")]:
+        untinted = label == 0 and len(names) == 2
+        text = f"{label} {printable(name)}" + " (not tinted)" * untinted
+        entry = Image.new("RGB", (_LINE + int(font.getlength(text)) + _GAP, _LINE - 4), _PAPER)
+        pen = ImageDraw.Draw(entry)
+        pen.rectangle((0, 1, 15, 16), None if untinted else tuple(colours[label].tolist()), _INK)
+        pen.text((_LINE, 0), text, _INK, font)
+        if row and sum(part.width + _GAP for part in [*row, entry]) > _WIDTH - _GAP:
+            yield row
+            row = []
+        row.append(entry)
+    yield row
