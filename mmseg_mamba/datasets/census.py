@@ -18,6 +18,7 @@ class Census(NamedTuple):
     indices: list[Value] | None  # into a palette that has colours
     pixels: list[int]
     inner_pixels: list[int]  # those whose four neighbours have the same value
+    size: int  # in pixels, with those of values too rare to be listed
     lossy: bool
     nodata: float | None
 
@@ -33,6 +34,7 @@ def take_census(mask: Mask) -> Census:
         indices=[mask.values[i] for i in kept] if has_indices else None,
         pixels=pixels[kept].tolist(),
         inner_pixels=inner[kept].tolist(),
+        size=int(pixels.sum()),
         lossy=mask.lossy,
         nodata=mask.nodata,
     )

@@ -46,7 +46,7 @@ def contact_sheet(found: Survey) -> np.ndarray | None:
 
 
 def choose_samples(found: Survey) -> list[tuple[str, Sample]]:
-    """A turned photo, a sample of each class from the rarest on, then some of each split."""
+    """A turned photo, one of each split, one of each class from the rarest on; then any."""
     usable = {
         split: [(split, reading) for reading in readings if reading.class_pixels]
         for split, readings in found.readings.items()
@@ -63,7 +63,8 @@ def choose_samples(found: Survey) -> list[tuple[str, Sample]]:
     turned = [(split, reading) for split, reading in everything if reading.turned][:1]
     count = _COLUMNS * _ROWS
     spread = [part[:: max(1, len(part) * len(usable) // count)] for part in usable.values()]
-    wanted = filter(None, chain(turned, telling, *zip_longest(*spread), everything))
+    firsts, *others = zip_longest(*spread)
+    wanted = filter(None, chain(turned, firsts, telling, *others, everything))
     chosen = list(dict.fromkeys((split, reading.sample) for split, reading in wanted))[:count]
     return sorted(chosen, key=lambda item: (list(usable).index(item[0]), item[1].name))
 
@@ -101,9 +102,10 @@ def _key(
     """Rows of the classes' colours, ids and names."""
     colours, names = colour_table(palette), found.class_names
     row: list[Image.Image] = []
-    for label, name in [*enumerate(names), (IGNORED, "ignored")]:
+    titles = {label: f"{label} {name}" for label, name in enumerate(names)} | {IGNORED: "ignored"}
+    for label, name in titles.items():
         untinted = label == 0 and len(names) == 2
-        text = f"{label} {printable(name)}" + " (not tinted)" * untinted
+        text = printable(name) + " (not tinted)" * untinted
         entry = Image.new("RGB", (_LINE + int(font.getlength(text)) + _GAP, _LINE - 4), _PAPER)
         pen = ImageDraw.Draw(entry)
         pen.rectangle((0, 1, 15, 16), None if untinted else tuple(colours[label].tolist()), _INK)

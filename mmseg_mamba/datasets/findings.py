@@ -8,7 +8,7 @@ import numpy as np
 
 from .folder import Folder
 from .image_files import list_images
-from .legend import Legend
+from .legend import Legend, colour_advice
 from .masks import value_rgb
 from .reading import Reading
 
@@ -80,6 +80,12 @@ def absent_classes(names: Sequence[str], pixels: Mapping[str, np.ndarray]) -> It
             else f"The classes {', '.join(absent)} have no pixels in {' or '.join(lacking)}, "
             f"so they can't be {loss}."
         )
+
+
+def colours_as_lists(legend: Legend, pixels: np.ndarray) -> Iterator[str]:
+    for name, values, count in zip(legend.names, legend.values, pixels, strict=True):
+        if not count and (advice := colour_advice(values)):
+            yield f"In the class {name!r}, {advice}."
 
 
 def oddities(readings: Readings) -> Iterator[str]:

@@ -45,6 +45,7 @@ class _Use:
 
     shown_as: Value
     example: Path  # the mask with the most of it
+    lossy: bool  # found in lossy masks only
     most: int = 0
     pixels: int = 0
     inner_pixels: int = 0
@@ -72,7 +73,7 @@ def guess_legend(censuses: Censuses, ignore: Sequence[Value] = ()) -> Guess:
     uses = {v: use for v, use in _uses(censuses, by_index).items() if v not in ignore}
     zero_is_nodata = any(census.nodata == 0 for _, census in censuses)
     if doubt := doubt or _value_doubt(uses, zero_is_nodata):
-        return _propose(uses, doubt, zero_is_nodata)
+        return _propose(uses, doubt, zero_is_nodata, sum(census.size for _, census in censuses))
     values = [0, 255] if uses.keys() == {0, 255} else range(len(uses.keys() - {255}))
     names = ["background", "foreground"] if len(values) == 2 else _numbered(len(values))
     return Guess(Legend(names, [(value,) for value in values]))
@@ -114,7 +115,7 @@ def _uses(censuses: Censuses, by_index: bool) -> dict[Value, _Use]:
             if census.lossy and uses and value not in uses:
                 away = distances(np.array([value_rgb(known) for known in uses]), value)
                 value = list(uses)[away.argmin()] if away.min() <= JPEG_NOISE else value
-            use = uses.setdefault(value, _Use(shown_as, path))
+            use = uses.setdefault(value, _Use(shown_as, path, census.lossy))
             use.pixels += pixels
             use.inner_pixels += inner_pixels
             use.masks += 1
@@ -136,8 +137,8 @@ def _value_doubt(uses: dict[Value, _Use], zero_is_nodata: bool) -> str | None:
     if blends := _blends(uses):
         example = uses[min(blends, key=value_rgb)].example
         return (
-            f"they hold areas of {listed(uses.keys() - blends)}, with {len(blends)} other values "
-            f"along the edges, as smoothing or resizing leaves them (see {example})"
+            f"they hold areas of {listed(uses.keys() - blends)}, with many other values along the "
+            f"edges, as smoothing or resizing leaves them (see {example})"
         )
     ids = uses.keys() - {255}
     if len(ids) < 2 or ids != set(range(len(ids))):
@@ -147,34 +148,44 @@ def _value_doubt(uses: dict[Value, _Use], zero_is_nodata: bool) -> str | None:
     return "0 is tagged as nodata, yet may be a class" if zero_is_nodata and len(ids) > 2 else None
 
 
-def _propose(uses: dict[Value, _Use], doubt: str, zero_is_nodata: bool) -> Guess:
+def _propose(uses: dict[Value, _Use], doubt: str, zero_is_nodata: bool, total: int) -> Guess:
     """A class for each value, but for those that are usually ignored."""
     blends = _blends(uses)
     values = sorted(uses.keys() - blends, key=value_rgb)
-    ignore: list[Value] = []
     are_ids = all(isinstance(v, int) and v <= _HIGHEST_USUAL_ID for v in values if v != 255)
-    is_index = 255 in uses and uses[255].shown_as != 255
-    for value, unlabelled in (0, zero_is_nodata), (255, are_ids or is_index):
-        if unlabelled and value in values and len(values) > 2:
+    reasons: dict[Value, str] = {
+        value: "is JPEG's blur" for value in values if uses[value].lossy and uses[value].thin
+    }
+    if zero_is_nodata:
+        reasons[0] = "is tagged as nodata"
+    if are_ids or (255 in uses and uses[255].shown_as != 255):
+        reasons[255] = "usually means unlabelled"
+    ignored: dict[Value, str] = {}
+    for value, reason in reasons.items():
+        if value in values and len(values) > 2:
             values.remove(value)
-            ignore.append(value)
+            ignored[value] = reason
     if not 2 <= len(values) <= MAX_CLASSES:
         return Guess(None, doubt)
-
-    names, total = _numbered(len(values)), sum(use.pixels for use in uses.values())
-    lines = [
-        (f"  {name}: {value!r}", _remark(value, uses[value], total))
-        for name, value in zip(names, values, strict=True)
-    ]
-    remarks = [f"{value} is {uses[value].pixels / total:.2%} of the pixels" for value in ignore]
     if blends:
-        ignore.append(OTHER)
-        remarks.append(f"the edges are {sum(uses[v].pixels for v in blends) / total:.2%}")
-    if ignore:
-        lines.append((f"ignore: [{', '.join(map(str, ignore))}]", "; ".join(remarks)))
-    width = max(len(setting) for setting, _ in lines)
-    text = "".join(f"{setting:{width}}  # {remark}\n" for setting, remark in lines)
-    return Guess(Legend(names, [[value] for value in values], ignore), doubt, f"classes:\n{text}")
+        ignored[OTHER] = "is what lies along the edges"
+
+    def spelt(value: Value) -> Value:
+        """Among colours, a grey is written as one too."""
+        among_colours = any(isinstance(other, str) for other in values)
+        is_grey = isinstance(value, int) and 0 <= value <= 255
+        return f"#{value * 0x010101:06X}" if among_colours and is_grey else value
+
+    legend = Legend(_numbered(len(values)), [[spelt(v)] for v in values], [*map(spelt, ignored)])
+    lines = {
+        f"  {name}: {spelt(value)!r}": _remark(value, uses[value], total)
+        for name, value in zip(legend.names, values, strict=True)
+    }
+    if ignored:
+        lines[f"ignore: {legend.ignore}"] = "; ".join(f"{spelt(v)} {r}" for v, r in ignored.items())
+    width = max(len(setting) for setting in lines if setting.startswith(" "))
+    text = "".join(f"{setting:{width}}  # {remark}\n" for setting, remark in lines.items())
+    return Guess(legend, doubt, f"classes:\n{text}")
 
 
 def _remark(value: Value, use: _Use, total: int) -> str:

@@ -68,10 +68,13 @@ def pair_files(images: Path, masks: Path, mask_suffix: str = "") -> Split:
         )
     ]
     if samples and mask_paths and not any(sample.mask for sample in samples):
+        first = samples[0].name
+        endings = sorted((n[len(first) :] for n in mask_paths if n.startswith(first)), key=len)
         problems.append(
             f"No image in {images} has a mask of the same stem in {masks} (such as "
             f"{samples[0].image.name} and {next(iter(mask_paths.values())).name}). "
-            "If the masks' stems have an ending, give it as 'mask_suffix' in dataset.yaml."
+            "If the masks' stems have an ending, give it as 'mask_suffix' in dataset.yaml"
+            + (f": it seems to be {endings[0]!r}." if endings and endings[0] else ".")
         )
     return Split(samples, problems)
 

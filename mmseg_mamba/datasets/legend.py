@@ -31,6 +31,14 @@ def parse_value(written: object) -> Value:
     return int(number) if number.is_integer() else number
 
 
+def colour_advice(values: Sequence[Value]) -> str | None:
+    """For a list of values that may have been meant as red, green and blue."""
+    rgb = [value for value in values if isinstance(value, int) and 0 <= value <= 255]
+    if not len(rgb) == len(values) == 3:
+        return None
+    return f"{rgb} is three values, and as a colour would be '#{bytes(rgb).hex().upper()}'"
+
+
 @dataclass(frozen=True)
 class Legend:
     """Class names in id order with the values of each, as written in `dataset.yaml`."""
@@ -95,8 +103,9 @@ class Legend:
     def label_of(self, value: Value, nodata: float | None) -> int:
         if value in self.claims:
             return self.claims[value]
-        is_nan = value != value
-        if is_nan or (value == 255 and self.ignores_255_unasked):
+        if value != value:  # NaN equals nothing, so no lookup finds it
+            return next((label for claim, label in self.claims.items() if claim != claim), IGNORED)
+        if value == 255 and self.ignores_255_unasked:
             return IGNORED
         if value == nodata:
             # Rasterising tools often tag the background, 0, as nodata.

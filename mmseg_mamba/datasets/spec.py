@@ -1,6 +1,10 @@
 """Reads `dataset.yaml`."""
 
 import difflib
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,11 +12,19 @@ from typing import Any
 import yaml
 
 from ..errors import InputError
-from .legend import MAX_CLASSES, OTHER, Legend, parse_value
+from .legend import MAX_CLASSES, OTHER, Legend, colour_advice, parse_value
 from .masks import Value
 
-_FILE_NAMES = ("dataset.yaml", "dataset.yml")
-_KEYS = ("classes", "ignore", "images", "masks", "mask_suffix", "resize", "bands")
+# Notepad adds ".txt", and Windows hides it.
+_FILE_NAMES = ("dataset.yaml", "dataset.yml", "dataset.yaml.txt")
+_NEEDS_QUOTES = "a colour needs quotes, as in '#E2A929'"
+_SLIPS = {
+    "\t": "use spaces, not a tab",
+    "[\xa0\u3000]": "it has a no-break or wide space; type a plain one",
+    "^```": "remove the code fence",
+    r"[\[,] *#[0-9A-Fa-f]{6}": _NEEDS_QUOTES,
+    r"^[^:#]+:[^ ]": "put a space after the colon",
+}
 _NOTHING: tuple[object, ...] = ("", "null", "~", [])
 
 
@@ -40,77 +52,141 @@ class _TextLoader(yaml.BaseLoader):
 
 def read_spec(root: Path) -> FolderSpec:
     """The folder's `dataset.yaml`, or the defaults if it has none."""
-    path = next((root / name for name in _FILE_NAMES if (root / name).exists()), None)
+    files = {path.name.lower(): path for path in sorted(root.iterdir())}
+    path = next((files[name] for name in _FILE_NAMES if name in files), None)
     if path is None:
         return FolderSpec()
     try:
-        with path.open("rb") as stream:
-            return _parse(yaml.load(stream, _TextLoader) or {})
-    except (yaml.YAMLError, ValueError, OSError) as error:
-        raise InputError(f"{path}: {' '.join(str(error).split()).rstrip('.')}.") from None
+        return _parse(yaml.load(path.read_bytes(), _TextLoader) or {})
+    except yaml.reader.ReaderError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8.") from None
+    except yaml.MarkedYAMLError as error:
+        raise InputError(f"{path}: {_explained(error)}.") from None
+    except (ValueError, OSError) as error:
+        raise InputError(f"{path}: {error}.") from None
+
+
+def _explained(error: yaml.MarkedYAMLError) -> str:
+    """YAML's own words describe its parser, not what was typed."""
+    marks = [mark for mark in (error.context_mark, error.problem_mark) if mark is not None]
+    lines = [*(marks[0].buffer or "").rstrip("\0").splitlines(), ""]
+    # A slip often shows only on the next line.
+    near = [n for mark in marks for n in (mark.line, mark.line - 1) if 0 <= n < len(lines)]
+    for number in near:
+        for pattern, advice in _SLIPS.items():
+            if re.search(pattern, lines[number]):
+                return f"line {number + 1}, {lines[number]!r}: {advice}"
+    return f"line {marks[-1].line + 1} is not valid YAML: {error.problem}"
+
+
+@contextmanager
+def _noting(mistakes: list[str]) -> Iterator[None]:
+    """Go on after a mistake, so that all are reported at once."""
+    try:
+        yield
+    except ValueError as error:
+        mistakes.append(str(error))
 
 
 def _parse(settings: Any) -> FolderSpec:
     if not isinstance(settings, dict):
         raise ValueError("expected settings such as 'classes:', each at the start of a line")
-    for key in settings.keys() - _KEYS:
-        close = difflib.get_close_matches(key.lower(), _KEYS, 1)
-        hint = f"did you mean {close[0]!r}" if close else f"the settings are {', '.join(_KEYS)}"
-        raise ValueError(f"{key!r} is not a setting; {hint}")
+    mistakes = [_not_a_setting(key) for key in settings if key not in _KEYS]
     if settings.get("ignore") == "":
-        raise ValueError("'ignore' has no value; a colour needs quotes, as in '#E2A929'")
+        mistakes.append(f"'ignore' has no value; {_NEEDS_QUOTES}")
     settings = {key: value for key, value in settings.items() if value not in _NOTHING}
 
-    names = {key: settings[key] for key in ("images", "masks", "mask_suffix") if key in settings}
-    for key, name in names.items():
-        if not isinstance(name, str):
-            raise ValueError(f"{key!r} must be one name, not {name}")
-    resize, bands = (_counts(settings, key) for key in ("resize", "bands"))
-    if resize is not None and len(resize) != 2:
-        raise ValueError("'resize' must be [height, width]")
-    legend = parse_legend(settings) if settings.keys() & {"classes", "ignore"} else None
-    return FolderSpec(legend, resize=resize, bands=bands, **names)
+    fields: dict[str, Any] = {}
+    for key in (key for key in _FIELDS if key in settings):
+        with _noting(mistakes):
+            fields[key] = _FIELDS[key](key, settings[key])
+    with _noting(mistakes):
+        if "classes" in settings:
+            fields["legend"] = parse_legend(settings)
+        elif "ignore" in settings and not mistakes:
+            raise ValueError("'ignore' needs 'classes' too, with lines such as 'water: 255'")
+    if mistakes:
+        raise ValueError(".\n  ".join(mistakes))
+    return FolderSpec(**fields)
+
+
+def _not_a_setting(key: str) -> str:
+    if close := difflib.get_close_matches(key.lower(), _KEYS, 1):
+        return f"{key!r} is not a setting; did you mean {close[0]!r}"
+    return (
+        f"{key!r} is not a setting; the settings are {', '.join(_KEYS)}, "
+        "and a class is indented under 'classes:' with plain spaces"
+    )
 
 
 def _as_list(written: Any) -> list[Any]:
     return written if isinstance(written, list) else [written]
 
 
-def _counts(settings: dict[str, Any], key: str) -> tuple[int, ...] | None:
-    if key not in settings:
-        return None
-    written = _as_list(settings[key])
-    if not all(str(number).isdecimal() and int(number) > 0 for number in written):
-        raise ValueError(f"{key!r} must list whole numbers from 1 in brackets, not {settings[key]}")
-    return tuple(map(int, written))
+def _name(key: str, written: Any) -> str:
+    if not isinstance(written, str):
+        raise ValueError(f"{key!r} must be one name, not {written}")
+    return written
+
+
+def _counts(key: str, written: Any) -> tuple[int, ...]:
+    if not all(str(number).isdecimal() and int(number) > 0 for number in _as_list(written)):
+        raise ValueError(f"{key!r} must list whole numbers from 1 in brackets, not {written}")
+    return tuple(map(int, _as_list(written)))
+
+
+def _size(key: str, written: Any) -> tuple[int, ...]:
+    if len(_as_list(written)) != 2:
+        raise ValueError(f"{key!r} must be [height, width], not {written}")
+    return _counts(key, written)
+
+
+_FIELDS = {"images": _name, "masks": _name, "mask_suffix": _name, "resize": _size, "bands": _counts}
+_KEYS = ("classes", "ignore", *_FIELDS)
 
 
 def parse_legend(settings: dict[str, Any]) -> Legend:
     """From `classes` and `ignore` as text. Raises ValueError."""
     classes = settings.get("classes")
-    if isinstance(classes, list) and all(isinstance(name, str) for name in classes):
-        raise ValueError("each of 'classes' needs its mask value, as in 'water: 255'")
+    if isinstance(classes, list):
+        raise ValueError("each of 'classes' needs its mask value and no dash, as in 'water: 255'")
     if not isinstance(classes, dict) or not 2 <= len(classes) <= MAX_CLASSES:
-        raise ValueError(f"'classes' must have 2 to {MAX_CLASSES} lines such as 'water: 255'")
+        example = "'water: 255', with a space after the colon"
+        raise ValueError(f"'classes' must have 2 to {MAX_CLASSES} lines such as {example}")
 
+    written = {f"class {name!r}": values for name, values in classes.items()}
+    written |= {"'ignore'": settings["ignore"]} if "ignore" in settings else {}
     owners: dict[Value, str] = {}
+    found: dict[str, list[Value]] = {}
+    mistakes: list[str] = []
+    for owner, texts in written.items():
+        with _noting(mistakes):
+            found[owner] = [_value(owner, text) for text in _as_list(texts) or [""]]
+            for value in found[owner]:
+                claim = OTHER if value == OTHER else parse_value(value)
+                if owners.setdefault(claim, owner) != owner:
+                    hint = colour_advice(found[owner]) or colour_advice(found[owners[claim]])
+                    clash = f"{owners[claim]} and {owner} both claim {value}"
+                    raise ValueError(f"{clash}; {hint}" if hint else clash)
+    if mistakes:
+        raise ValueError(".\n  ".join(mistakes))
+    ignore = found.pop("'ignore'", [])
+    return Legend(list(classes), list(found.values()), ignore)
 
-    def values_of(owner: str, written: Any) -> list[Value]:
-        if written in _NOTHING:
-            raise ValueError(f"{owner} has no value; a colour needs quotes, as in '#E2A929'")
-        values: list[Value] = []
-        for text in _as_list(written):
-            try:
-                is_other = str(text).lower() == OTHER and owner != "'ignore'"
-                value = OTHER if is_other else parse_value(text)
-            except ValueError:
-                kinds = "a number, a quoted colour such as '#E2A929' or, for a class, 'other'"
-                raise ValueError(f"{owner} has the value {text!r}, which is not {kinds}") from None
-            if owners.setdefault(value, owner) != owner:
-                raise ValueError(f"{owners[value]} and {owner} both claim {text}")
-            values.append(text if text[0] == "#" else value)
-        return values
 
-    values = [values_of(f"class {name!r}", written) for name, written in classes.items()]
-    ignore = values_of("'ignore'", settings["ignore"]) if "ignore" in settings else []
-    return Legend(list(classes), values, ignore)
+def _value(owner: str, text: Any) -> Value:
+    if text in _NOTHING:
+        raise ValueError(f"{owner} has no value; {_NEEDS_QUOTES}")
+    if str(text).lower() == OTHER:
+        return OTHER
+    try:
+        value = parse_value(text)
+    except ValueError:
+        raise ValueError(
+            f"{owner} has the value {text!r}, which is not a number, a quoted colour such as "
+            "'#E2A929' or 'other'"
+            + ". The name comes first, as in 'water: 255'"
+            * bool(re.fullmatch(r"class '\d+'", owner))
+        ) from None
+    # NaN stays text too, since neither a saved config nor JSON can spell it as a number.
+    return text if text[0] == "#" or isinstance(value, str) or not math.isfinite(value) else value

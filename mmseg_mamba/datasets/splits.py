@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..errors import InputError
-from .image_files import IMAGE_SUFFIXES
+from .image_files import IMAGE_SUFFIXES, is_tiff
 from .layout import Sample, Split, normalised, pair_files
 from .spec import FolderSpec
+from .text import printable
 
 T = TypeVar("T")
 
 USUAL_SPLITS = ("train", "val", "test")
+_MOST_NAMED = 8
 _SPELLINGS = {"train": "train(ing)?", "val": "val(id(ation)?)?|dev", "test": "test(ing)?"}
 
 
@@ -50,12 +52,8 @@ def find_splits(root: Path, spec: FolderSpec) -> dict[str, Split]:
             split: pair_files(folder / spec.images, folder / spec.masks, spec.mask_suffix)
             for split, folder in outer.items()
         }
-    for folder, key in (images, "images"), (masks, "masks"):
-        if not folder.is_dir():
-            raise InputError(
-                f"{folder} is not a folder. A dataset has images/ and masks/, "
-                f"or a dataset.yaml whose '{key}:' names the folder."
-            )
+    if not (images.is_dir() and masks.is_dir()):
+        raise _no_layout(root, {"images": images, "masks": masks})
 
     image_folders, mask_folders = (
         _by_split(path for path in folder.iterdir() if path.is_dir()) for folder in (images, masks)
@@ -76,6 +74,20 @@ def find_splits(root: Path, spec: FolderSpec) -> dict[str, Split]:
     held_out = min(max(held_out, 1), max(len(ranked) - 1, 0))
     parts = {"train": ranked[held_out:], "val": ranked[:held_out]}
     return {name: Split(sorted(part), everything.problems, True) for name, part in parts.items()}
+
+
+def _no_layout(root: Path, wanted: Mapping[str, Path]) -> InputError:
+    missing = {key: folder for key, folder in wanted.items() if not folder.is_dir()}
+    inside = sorted(path for path in root.iterdir() if path.name[0] != ".")
+    folders = [printable(path.name) for path in inside if path.is_dir()]
+    listing = ", ".join(folders[:_MOST_NAMED] + ["..."] * (len(folders) > _MOST_NAMED))
+    return InputError(
+        ", and ".join(f"{folder} is not a folder" for folder in missing.values())
+        + ". A dataset has images/ and masks/, or a dataset.yaml that names them with "
+        + " and ".join(f"'{key}:'" for key in missing)
+        + (f". The folders here are {listing}." if folders else ".")
+        + " `mmseg-mamba tile` makes one from GeoTIFFs and labels." * any(map(is_tiff, inside))
+    )
 
 
 def listed_or_dealt(
@@ -119,5 +131,7 @@ def read_list(path: Path, everything: Split, images: Path) -> Split:
         if name in by_name:
             samples[name] = by_name[name]
         elif name and not name.startswith("#"):
-            problems.append(f"{path}, line {number}: there is no image {name!r} in {images}.")
+            problems.append(
+                f"{path}, line {number}: there is no image {line.strip()!r} in {images}."
+            )
     return Split(sorted(samples.values()), problems)

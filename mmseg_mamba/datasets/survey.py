@@ -123,6 +123,10 @@ def examine(
     found = Survey(folder, readings, band_count, pixel_type, list(dict.fromkeys(problems)))
     pixels = {split: found.class_pixels(split) for split in splits}
     found.warnings.extend(findings.absent_classes(found.class_names, pixels))
+    if guess.legend is not None:
+        found.warnings.extend(
+            findings.colours_as_lists(guess.legend, np.sum([*pixels.values()], 0))
+        )
     found.warnings.extend(findings.oddities(readings))
     found.warnings.extend(fault for split in spare_splits for fault in faults[split])
     return found
