@@ -94,7 +94,7 @@ def _print(found: Survey, report: dict[str, Any]) -> None:
         split for split, pixels in report["class_pixels"].items() if any(pixels.values())
     ]:
         _print_shares(report, splits)
-    if folder.guess().doubt:
+    if folder.guess().needs_yaml:
         say(folder.guess().remedy(folder.root))
     if report["sheet"]:
         say(f"Overlays: {printable(report['sheet'])}")

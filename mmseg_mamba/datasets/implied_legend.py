@@ -14,6 +14,7 @@ from .masks import Mask, Value, value_rgb
 from .text import printable
 
 _EXAMPLE = "classes:\n  land: 0\n  water: '#0000FF'\nignore: [255]\n"
+_NO_MASKS = "none can be read"
 _FEW_VALUES = 32  # up to this many, even a value found only in thin lines is a class
 _THIN = 0.05  # the share of inner pixels under which a value fills no area
 _HIGHEST_USUAL_ID = 63  # beside higher values, 255 is one more grey level and not "ignore"
@@ -25,6 +26,11 @@ class Guess(NamedTuple):
     legend: Legend | None  # None if not even a proposal can be made
     doubt: str | None = None  # why the user has to decide
     proposal: str | None = None  # `legend` as YAML, if in doubt
+
+    @property
+    def needs_yaml(self) -> bool:
+        """Not if no mask could be read: that has other causes, which are reported instead."""
+        return self.doubt not in (None, _NO_MASKS)
 
     def problem(self, root: Path) -> str:
         return f"The classes of the masks in {root} are unclear: {self.doubt}."
@@ -66,7 +72,7 @@ def infer_legend(
 
 def guess_legend(censuses: Censuses, ignore: Sequence[Value] = ()) -> Guess:
     """There is no doubt about 0 and 255, or about ids from 0 with no gap."""
-    doubt = _palette_doubt(censuses)
+    doubt = _palette_doubt(censuses) if censuses else _NO_MASKS
     by_index = doubt is None and any(
         census.indices and _has_colours(census) for _, census in censuses
     )
@@ -149,9 +155,9 @@ def _value_doubt(uses: dict[Value, _Use], zero_is_nodata: bool) -> str | None:
 
 
 def _propose(uses: dict[Value, _Use], doubt: str, zero_is_nodata: bool, total: int) -> Guess:
-    """A class for each value, but for those that are usually ignored."""
+    """A class for each value, from dark to light, but for those that are usually ignored."""
     blends = _blends(uses)
-    values = sorted(uses.keys() - blends, key=value_rgb)
+    values = sorted(uses.keys() - blends, key=lambda v: (sum(value_rgb(v)), value_rgb(v)))
     are_ids = all(isinstance(v, int) and v <= _HIGHEST_USUAL_ID for v in values if v != 255)
     reasons: dict[Value, str] = {
         value: "is JPEG's blur" for value in values if uses[value].lossy and uses[value].thin

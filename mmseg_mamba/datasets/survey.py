@@ -66,7 +66,7 @@ def survey(
     lines += [f"Warning: {printable(warning)}" for warning in found.warnings]
     if len(found.problems) > 1:
         lines.append("`mmseg-mamba check` lists them all, and draws the masks.")
-    if folder.guess().doubt:
+    if folder.guess().needs_yaml:
         lines.append(folder.guess().remedy(folder.root))
     raise InputError("\n".join(lines))
 
@@ -116,7 +116,7 @@ def examine(
         for split, problem in findings.shared_between_splits(readings):
             faults[split].append(problem)
 
-    problems = [guess.problem(folder.root)] if guess.doubt else []
+    problems = [guess.problem(folder.root)] if guess.needs_yaml else []
     problems += [problem for split in splits for problem in faults[split]]
     if guess.legend is not None:
         problems += findings.lost_class(folder.root, guess.legend, needed)
