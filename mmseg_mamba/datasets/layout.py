@@ -48,8 +48,9 @@ def pair_files(images: Path, masks: Path, mask_suffix: str = "") -> Split:
 
     def by_name(folder: Path, other: Path) -> dict[str, Path]:
         found: dict[str, Path] = {}
+        holds_other = folder in other.parents
         for path in list_images(folder):
-            if folder in other.parents and other in path.parents:
+            if holds_other and other in path.parents:
                 continue
             name = normalised(path.relative_to(folder).with_suffix("").as_posix())
             if found.setdefault(name, path) != path:
