@@ -79,3 +79,8 @@ def per_pixel(tmp_path_factory):
         == 0
     )
     return root / "model.pth"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["MMSEG_MAMBA_CACHE"] = str(tmp_path_factory.mktemp("cache"))
