@@ -15,6 +15,7 @@ from ..model_file import ModelCard, build_network, weight_mismatch
 from ..ops import choose_backend
 from .cuda_graph import Replayed
 from .frozen import fold_norms, pack_convolutions
+from .shortcuts import take_shortcuts
 
 PRECISIONS = ("auto", "float32", "float16", "bfloat16")
 
@@ -84,6 +85,8 @@ class TorchEngine:
         self.prepare = Normaliser(network.data_preprocessor, card.input.band_count, device)
         exact_first = card.training.get("float32_layers", {}).get(precision, 0)
         pack_convolutions(network, device, getattr(torch, precision), exact_first)
+        if device.type == "cpu":
+            take_shortcuts(network)
         self.run = Replayed(self._forward) if device.type == "cuda" else self._forward
 
     def __call__(self, inputs: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """The winning class of bilinearly enlarged logits, on the CPU, without making those logits."""
 
+from functools import lru_cache
+
 import numpy as np
 from numba import njit, prange
 from torch import Tensor
@@ -7,15 +9,16 @@ from torch import Tensor
 from .numba_bridge import as_arrays, torch_threads
 
 
+@lru_cache(maxsize=16)
 def _sources(size: int, source: int, align_corners: bool) -> tuple[np.ndarray, np.ndarray]:
-    """As torch samples: each output position's first source cell, and the next one's weight."""
+    """As torch samples: where each source cell's outputs start, and the next cell's weight in each."""
     steps = np.arange(size, dtype=np.float32)
     if align_corners:
         places = steps * np.float32((source - 1) / max(size - 1, 1))
     else:
         places = np.maximum((steps + 0.5) * np.float32(source / size) - 0.5, 0)
     cells = np.minimum(places.astype(np.int64), source - 1)
-    return cells, (places - cells).astype(np.float32)
+    return np.searchsorted(cells, np.arange(source + 1)), (places - cells).astype(np.float32)
 
 
 @njit(forceinline=True)
@@ -42,7 +45,7 @@ def _winner(
 
 @njit(parallel=True, nogil=True, cache=True)
 def _choose(
-    logits: np.ndarray, limit: float, rows: np.ndarray, row_weights: np.ndarray,
+    logits: np.ndarray, limit: float, row_starts: np.ndarray, row_weights: np.ndarray,
     column_starts: np.ndarray, column_weights: np.ndarray, out: np.ndarray,
 ) -> None:  # fmt: skip
     height, width, _ = logits.shape
@@ -52,32 +55,34 @@ def _choose(
         for column in range(width):
             winners[row, column] = _winner(own, own, column, column, 0.0, 0.0, limit)
 
-    for y in prange(len(out)):
-        top, bottom = rows[y], min(rows[y] + 1, height - 1)
-        above, below, line = logits[top], logits[bottom], out[y]
-        for left in range(width):
-            right, corner = min(left + 1, width - 1), winners[top, left]
+    for top in prange(height):
+        bottom = min(np.int64(top) + 1, height - 1)
+        above, below, left = logits[top], logits[bottom], 0
+        while left < width:
             # A class that wins at four corners wins everywhere between them.
-            agreed = (
-                corner == winners[top, right] == winners[bottom, left] == winners[bottom, right]
-            )
-            for x in range(column_starts[left], column_starts[left + 1]):
-                if agreed:
-                    line[x] = corner
-                else:
+            corner, right = winners[top, left], left
+            while right < width and winners[top, right] == corner == winners[bottom, right]:
+                right += 1
+            agreed = width if right == width else max(right - 1, left)
+            stop = min(agreed + 1, width)
+            for y in range(row_starts[top], row_starts[top + 1]):
+                line = out[y]
+                for x in range(column_starts[left], column_starts[agreed]):
+                    line[np.uint64(x)] = corner
+                for x in range(column_starts[agreed], column_starts[stop]):
                     line[x] = _winner(
-                        above, below, left, right, column_weights[x], row_weights[y], limit
-                    )
+                        above, below, agreed, min(stop, width - 1), column_weights[x],
+                        row_weights[y], limit,
+                    )  # fmt: skip
+            left = stop
 
 
 def enlarged_argmax(
     logits: Tensor, size: tuple[int, ...], align_corners: bool, limit: float
 ) -> np.ndarray:
     """uint8 `size` from `(classes, h, w)`. A single channel gives 1 where it exceeds `limit`."""
-    rows, row_weights = _sources(size[0], logits.shape[1], align_corners)
-    columns, column_weights = _sources(size[1], logits.shape[2], align_corners)
-    column_starts = np.searchsorted(columns, np.arange(logits.shape[2] + 1))
+    rows, columns = (_sources(size[i], logits.shape[i + 1], align_corners) for i in (0, 1))
     (by_pixel,), out = as_arrays(logits.permute(1, 2, 0)), np.empty(size, np.uint8)
     with torch_threads():
-        _choose(by_pixel, limit, rows, row_weights, column_starts, column_weights, out)
+        _choose(by_pixel, limit, *rows, *columns, out)
     return out

@@ -24,11 +24,13 @@ def torch_threads() -> Iterator[int]:
     threads = min(wanted, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     with _ONE_AT_A_TIME:
         before = numba.get_num_threads()
-        numba.set_num_threads(threads)
+        if before != threads:
+            numba.set_num_threads(threads)
         try:
             yield threads
         finally:
-            numba.set_num_threads(before)
+            if before != threads:
+                numba.set_num_threads(before)
             # Numba shares torch's OpenMP runtime, and resets its thread count on start-up.
             if torch.get_num_threads() != wanted:
                 torch.set_num_threads(wanted)

@@ -22,6 +22,7 @@ _FLOAT = ir.FloatType()
 _INT = ir.IntType(32)
 _FLOATS = ir.VectorType(_FLOAT, LANES)
 _INTS = ir.VectorType(_INT, LANES)
+_HALVES = ir.VectorType(ir.IntType(16), LANES)  # an int16 array holds the bits of bfloat16s
 
 # What kernels see as a vector; only Numba's compiler knows the real type.
 Vector = Any
@@ -136,7 +137,7 @@ def interleave(typing: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def _low_bits_as_exponent(typing: Any, vector: Any) -> Any:
     def emit(builder: Any, vector: Any) -> Any:
-        shifted = builder.shl(builder.bitcast(vector, _INTS), ir.Constant(_INTS, [23] * LANES))
+        shifted = builder.shl(builder.bitcast(vector, _INTS), _ints(23))
         return builder.bitcast(shifted, _FLOATS)
 
     return _VECTOR(vector), _lanewise(emit)
@@ -153,11 +154,17 @@ def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple
     address = cgutils.get_item_pointer(context, builder, array_kind, array, index)
     count = _broadcast(builder, context.cast(builder, arguments[2], count_kind, types.int32))
     mask = builder.icmp_signed("<", ir.Constant(_INTS, list(range(LANES))), count)
-    return builder.bitcast(address, _FLOATS.as_pointer()), mask
+    stored = _FLOATS if array_kind.dtype == types.float32 else _HALVES
+    return builder.bitcast(address, stored.as_pointer()), mask
 
 
 def _is_addressable(array: Any, index: Any) -> bool:
-    return array.dtype == types.float32 and array.layout == "C" and len(index) == array.ndim
+    is_float = array.dtype in (types.float32, types.int16)
+    return is_float and array.layout == "C" and len(index) == array.ndim
+
+
+def _ints(number: int) -> Any:
+    return ir.Constant(_INTS, [number] * LANES)
 
 
 @intrinsic
@@ -166,8 +173,12 @@ def load(typing: Any, array: Any, index: Any, count: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address, mask = _locate(context, builder, signature, arguments)
-        name = f"llvm.masked.load.v{LANES}f32.p0"
-        return _call(builder, name, _FLOATS, address, _INT(4), mask, ir.Constant(_FLOATS, None))
+        kind, name = (_FLOATS, "f32") if array.dtype == types.float32 else (_HALVES, "i16")
+        name = f"llvm.masked.load.v{LANES}{name}.p0"
+        loaded = _call(builder, name, kind, address, _INT(2), mask, ir.Constant(kind, None))
+        if kind is _FLOATS:
+            return loaded
+        return builder.bitcast(builder.shl(builder.zext(loaded, _INTS), _ints(16)), _FLOATS)
 
     return (_VECTOR(array, index, count), generate) if _is_addressable(array, index) else None
 
@@ -178,8 +189,12 @@ def store(typing: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address, mask = _locate(context, builder, signature, arguments)
-        name = f"llvm.masked.store.v{LANES}f32.p0"
-        _call(builder, name, ir.VoidType(), arguments[3], address, _INT(4), mask)
+        values, name = arguments[3], "f32"
+        if array.dtype == types.int16:  # to the nearest, with ties away from zero
+            rounded = builder.add(builder.bitcast(values, _INTS), _ints(0x8000))
+            values, name = builder.trunc(builder.lshr(rounded, _ints(16)), _HALVES), "i16"
+        name = f"llvm.masked.store.v{LANES}{name}.p0"
+        _call(builder, name, ir.VoidType(), values, address, _INT(2), mask)
         return context.get_dummy_value()
 
     signature = types.none(array, index, count, vector)

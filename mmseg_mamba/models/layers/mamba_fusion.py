@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from ...ops.library import is_exporting
 from ..parts import Part, build_part
 
 
@@ -21,9 +22,11 @@ def _bin_means(size: int, bins: int, like: Tensor) -> Tensor:
 def pool_to_bins(tokens: Tensor, bins: int) -> Tensor:
     """Adaptive average pooling of `(N, H, W, C)`.
 
-    As two products, because torch's own has no deterministic gradient on CUDA, and on MPS takes
-    only sizes that the bins divide.
+    Off the CPU as two products, because torch's own has no deterministic gradient on CUDA, and on
+    MPS and in ONNX takes only sizes that the bins divide.
     """
+    if tokens.is_cpu and not is_exporting():
+        return F.adaptive_avg_pool2d(tokens.permute(0, 3, 1, 2), bins).permute(0, 2, 3, 1)
     _, height, width, _ = tokens.shape
     rows = (_bin_means(height, bins, tokens) @ tokens.flatten(2)).unflatten(2, (width, -1))
     return _bin_means(width, bins, tokens) @ rows

@@ -1,0 +1,89 @@
+"""Channel attention and the sum around it, on the CPU, in two passes over the map. No gradient."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numba import njit, prange
+from torch import Tensor
+
+from .numba_bridge import torch_threads
+from .simd import LANES, fma, load, splat, store
+
+_PIXELS_A_JOB = 256
+
+
+@njit(forceinline=True)
+def _scales(means: np.ndarray, layers: Sequence[np.ndarray]) -> np.ndarray:
+    """Each layer has a row for each output: its weights, then its bias."""
+    first, second = layers
+    hidden, scales = np.empty(len(first), np.float32), np.empty(len(second), np.float32)
+    for i in range(len(first)):
+        value = first[i, -1]
+        for j in range(len(means)):
+            value += first[i, j] * means[j]
+        hidden[i] = value * (1 + math.erf(value * 0.5**0.5)) / 2
+    for i in range(len(second)):
+        value = second[i, -1]
+        for j in range(len(hidden)):
+            value += second[i, j] * hidden[j]
+        scales[i] = 1 / (1 + math.exp(-value))
+    return scales
+
+
+@njit(parallel=True, nogil=True, cache=True, error_model="numpy")
+def _attend(
+    base: np.ndarray, features: np.ndarray, gates: np.ndarray, layers: Sequence[np.ndarray],
+    shares: tuple[float, float], out: np.ndarray,
+) -> None:  # fmt: skip
+    pixels, channels = features.shape
+    jobs, gated = (pixels + _PIXELS_A_JOB - 1) // _PIXELS_A_JOB, len(gates) > 0
+    sums, means = np.empty((jobs, channels), np.float32), np.empty(channels, np.float32)
+    for job in prange(jobs):
+        first = np.int64(job) * _PIXELS_A_JOB
+        for c in range(0, channels, LANES):
+            summed = splat(0.0)
+            for p in range(first, min(first + _PIXELS_A_JOB, pixels)):
+                gate = gates[p] if gated else np.float32(1)
+                summed = fma(load(features, (p, c), channels - c), gate, summed)
+            store(sums, (job, c), channels - c, summed)
+    for c in range(channels):
+        summed_up = 0.0
+        for job in range(jobs):
+            summed_up += sums[job, c]
+        means[c] = summed_up / pixels
+    scales = _scales(means, layers)
+    for p in prange(pixels):
+        gate = np.float32(shares[1]) * (gates[p] if gated else np.float32(1))
+        for c in range(0, channels, LANES):
+            count = channels - c
+            scaled = load(features, (p, c), count) * load(scales, (c,), count)
+            store(out, (p, c), count, fma(scaled, gate, load(base, (p, c), count) * shares[0]))
+
+
+def _by_pixel(maps: Tensor) -> np.ndarray:
+    """`(N, pixels, channels)`, sharing a channels-last map's memory; bfloat16 as its bits."""
+    rows = maps.permute(0, 2, 3, 1).contiguous()
+    rows = rows.view(torch.int16) if rows.dtype == torch.bfloat16 else rows
+    return rows.numpy().reshape(len(rows), -1, rows.shape[3])
+
+
+def attended_sum(
+    base: Tensor,
+    features: Tensor,
+    gates: Tensor | None,
+    layers: Sequence[np.ndarray],
+    shares: tuple[float, float],
+) -> Tensor:
+    """`shares[0] * base + shares[1] * attention(features * gates)`, in float32 or bfloat16.
+
+    The attention is the two `layers` on the channels' means, with a GELU and then a sigmoid.
+    """
+    out = torch.empty_like(features, memory_format=torch.channels_last)
+    each_gate = np.empty((len(out), 0), np.float32) if gates is None else _by_pixel(gates.float())
+    maps = zip(*map(_by_pixel, (base.to(out.dtype), features, out)), each_gate, strict=True)
+    with torch_threads():
+        for own_base, own_features, own_out, own_gates in maps:
+            _attend(own_base, own_features, own_gates.ravel(), layers, shares, own_out)
+    return out
