@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -51,19 +52,18 @@ def check_order_names(names: Sequence[str]) -> None:
 
 def check_permutations(order: Tensor) -> None:
     """On a GPU, where this costs as much as a small scan, a tensor is checked once."""
-    if order.is_cuda and getattr(order, "checked_at", None) == _edits(order):
-        return
     message = "order must be int64, and each of its rows must hold every token's index once."
     if order.dtype != torch.int64:
         raise ValueError(message)
-    inside = order.clamp(0, order.shape[1] - 1)
-    visited = torch.full_like(order, -1).scatter_(1, inside, inside)
-    complete = ((visited >= 0) & (inside == order)).all()
-    if order.is_cuda:
-        torch._assert_async(complete)  # reading it here would stall the stream
-    elif not complete:
-        raise ValueError(message)
-    _as_checked(order)
+    if not order.is_cuda:
+        if (np.sort(order.cpu().numpy()) != np.arange(order.shape[1])).any():
+            raise ValueError(message)
+    elif getattr(order, "checked_at", None) != _edits(order):
+        inside = order.clamp(0, order.shape[1] - 1)
+        visited = torch.full_like(order, -1).scatter_(1, inside, inside)
+        # Reading the answer here would stall the stream.
+        torch._assert_async(((visited >= 0) & (inside == order)).all())
+        _as_checked(order)
 
 
 def _edits(order: Tensor) -> int:

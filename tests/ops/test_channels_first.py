@@ -21,17 +21,17 @@ def channels_first_loop(u, delta, A, B, C, D, z, delta_bias):
     return (torch.stack(y, -1) + D[:, None] * u) * F.silu(z), h
 
 
-def make_inputs(B_groups=(), C_groups=(), batch=2, state=4):
+def make_inputs(B_groups=(), C_groups=(), batch=2, state=4, channels=18, length=67):
     torch.manual_seed(0)
     return dict(
-        u=torch.randn(batch, 18, 67),
-        delta=torch.randn(batch, 18, 67),
-        A=-torch.rand(18, state),
-        B=torch.randn(batch, *B_groups, state, 67),
-        C=torch.randn(batch, *C_groups, state, 67),
-        D=torch.randn(18),
-        z=torch.randn(batch, 18, 67),
-        delta_bias=torch.randn(18),
+        u=torch.randn(batch, channels, length),
+        delta=torch.randn(batch, channels, length),
+        A=-torch.rand(channels, state),
+        B=torch.randn(batch, *B_groups, state, length),
+        C=torch.randn(batch, *C_groups, state, length),
+        D=torch.randn(channels),
+        z=torch.randn(batch, channels, length),
+        delta_bias=torch.randn(channels),
     )
 
 
@@ -46,6 +46,16 @@ def test_matches_a_float64_loop(groups, channels_last, nan_filled_buffers):
         inputs |= {name: inputs[name].mT.contiguous().mT for name in ("u", "delta", "B", "C")}
     got = outputs_and_gradients(scan, inputs)
     assert_all_close(got, outputs_and_gradients(channels_first_loop, in_float64(inputs)))
+
+
+def test_every_back_end_takes_a_slice_with_its_channels_outermost(backend, monkeypatch):
+    monkeypatch.setenv("MMSEG_MAMBA_SCAN", backend.name)
+    inputs = make_inputs(state=2, channels=33, length=35)
+    moved = {name: tensor.to(backend.device) for name, tensor in inputs.items()}
+    moved["u"] = moved["u"].transpose(0, 1).repeat(2, 1, 1).transpose(0, 1)[:, 33:]
+    got = outputs_and_gradients(scan, moved)
+    assert_all_close(got, outputs_and_gradients(channels_first_loop, in_float64(inputs)))
+    assert got["y"].is_contiguous()
 
 
 def test_has_mamba_ssms_signature_and_a_contiguous_result():

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from . import triton_kernels as kernels
 from .contract import CHUNK, ScanInputs
+from .triton_transpose import copy_tokens
 
 _CELLS = 512  # channels x states that a warp keeps
 _PROGRAMS_A_PROCESSOR = 32
@@ -37,8 +38,11 @@ class _Plan:
         wanted = max(_programs_wanted(inputs.x.device) // (self.sequences * self.blocks), 1)
         self.span = CHUNK * _blocks(self.length, CHUNK * wanted)
         self.segments = _blocks(self.length, self.span)
-        self.tensors = [None if each is None else each.contiguous() for each in inputs[:8]]
-        self.A = inputs.A.contiguous()
+        self.tensors = [_channels_last(each) for each in inputs[:7]]
+        self.A, self.order = (
+            self.tensors[2],
+            None if inputs.order is None else inputs.order.contiguous(),
+        )
         self.constants = dict(
             CHANNELS=self.channels, STATE=self.state, BLOCK=block, WIDTH=width, CHUNK=CHUNK,
             SOFTPLUS=softplus, SHARED=len(inputs.x) == 1,
@@ -54,7 +58,7 @@ class _Plan:
 
     def sweep(self, kernel: Any, *buffers: Tensor | None, **constants: bool) -> None:
         kernel[(self.sequences * self.segments * self.blocks,)](
-            *self.tensors, *buffers, self.batch, self.length, self.span,
+            *self.tensors, self.order, *buffers, self.batch, self.length, self.span,
             **self.constants, **constants, num_warps=1, num_stages=1,
         )  # fmt: skip
 
@@ -66,46 +70,61 @@ class _Plan:
         )  # fmt: skip
 
 
+def _channels_last(tokens: Tensor) -> Tensor:
+    if tokens.is_contiguous() or tokens.ndim != 4:
+        return tokens.contiguous()
+    return copy_tokens(tokens, tokens.new_empty(tokens.shape))
+
+
+def _laid_out(inputs: ScanInputs, tokens: Tensor) -> Tensor:
+    if not inputs.channels_first:
+        return tokens
+    return copy_tokens(tokens, inputs.new_tokens(tokens, tokens.dtype))
+
+
 def forward(inputs: ScanInputs, softplus: bool, every_chunk: bool) -> tuple[Tensor, Tensor]:
-    plan = _Plan(inputs, softplus)
-    summaries, durations = plan.summaries()
-    y, states = (
-        inputs.x.new_empty(inputs.delta.shape),
-        inputs.new_states(every_chunk).mT.contiguous(),
-    )
     # Triton launches on the current device, whichever one holds the tensors.
-    with torch.cuda.device_of(y):
+    with torch.cuda.device_of(inputs.x):
+        plan = _Plan(inputs, softplus)
+        summaries, durations = plan.summaries()
+        y = inputs.x.new_empty(inputs.delta.shape)
+        states = inputs.new_states(every_chunk).mT.contiguous()
         if plan.segments > 1:
             plan.sweep(kernels.forward_kernel, summaries, durations, None, None, EVERY_CHUNK=False)
             plan.carry(summaries, durations, backward=False)
         plan.sweep(kernels.forward_kernel, summaries, None, states, y, EVERY_CHUNK=every_chunk)
-    return y, states.mT
+        return _laid_out(inputs, y), states.mT
 
 
 def backward(
     inputs: ScanInputs, softplus: bool, states: Tensor, grad_y: Tensor
 ) -> tuple[Tensor, ...]:
-    plan, states, dy = _Plan(inputs, softplus), states.mT.contiguous(), grad_y.contiguous()
-    (summaries, durations), (dA, _) = plan.summaries(), plan.summaries()
-    chunk_durations = plan.floats(states.shape[2], plan.channels)
-    dx, ddelta = (like.new_empty(inputs.delta.shape) for like in (inputs.x, inputs.delta))
-    dD, dbias = per_channel = durations.new_empty((2, *durations.shape))
+    with torch.cuda.device_of(inputs.x):
+        plan = _Plan(inputs, softplus)
+        dx, ddelta, *others = _sweeps(plan, states.mT.contiguous(), _channels_last(grad_y))
+        del plan  # and with it any copies of the inputs
+        return _laid_out(inputs, dx), _laid_out(inputs, ddelta), *others
+
+
+def _sweeps(plan: _Plan, states: Tensor, dy: Tensor) -> tuple[Tensor, ...]:
+    (summaries, durations), x, delta = plan.summaries(), plan.tensors[0], plan.tensors[1]
+    dx, ddelta = x.new_empty(delta.shape), torch.empty_like(delta)
+    dA, chunk_durations = torch.empty_like(summaries), plan.floats(states.shape[2], plan.channels)
+    dD, dbias = torch.empty_like(durations), torch.empty_like(durations)
     # Blocks of channels add to dB and dC in any order, unless the results must repeat bit for bit.
     apart = torch.are_deterministic_algorithms_enabled()
-    slots = plan.blocks if apart else 1
-    dB, dC = per_token = dA.new_zeros((2, *dA.shape[:2], slots, plan.length, plan.state))
+    shape = plan.directions, plan.batch, plan.blocks if apart else 1, plan.length, plan.state
+    dB, dC = dA.new_zeros(shape), dA.new_zeros(shape)
     options = dict(SHARED_DY=len(dy) == 1, APART=apart)
-    with torch.cuda.device_of(dy):
-        plan.sweep(
-            kernels.sweep_forward_kernel, states, dy, summaries, durations, chunk_durations,
-            dx, ddelta, dA, dC, **options,
-        )  # fmt: skip
-        if plan.segments > 1:
-            plan.carry(summaries, durations, backward=True)
-        plan.sweep(
-            kernels.sweep_back_kernel, states, dy, summaries, chunk_durations,
-            dx, ddelta, dA, dB, dD, dbias, **options,
-        )  # fmt: skip
-    dB, dC = per_token.sum(3) if apart else per_token[:, :, :, 0]
-    dD, dbias = per_channel.sum((2, 3))
-    return dx, ddelta, dA.sum((1, 2)), dB, dC, dD, dbias
+    plan.sweep(
+        kernels.sweep_forward_kernel, states, dy, summaries, durations, chunk_durations,
+        dx, ddelta, dA, dC, **options,
+    )  # fmt: skip
+    if plan.segments > 1:
+        plan.carry(summaries, durations, backward=True)
+    plan.sweep(
+        kernels.sweep_back_kernel, states, dy, summaries, chunk_durations,
+        dx, ddelta, dA, dB, dD, dbias, **options,
+    )  # fmt: skip
+    dB, dC = (each.sum(2) if apart else each.squeeze(2) for each in (dB, dC))
+    return dx, ddelta, dA.sum((1, 2)), dB, dC, dD.sum((1, 2)), dbias.sum((1, 2))
