@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from ..errors import InputError
+from ..errors import InputError, memory_shortage
 from ..version import __version__
 from . import benchmark, check, compare, demo, export, info, predict, score, test, tile, train
 from .process import quieten_libraries, use_huge_pages
@@ -45,6 +45,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         if os.environ.get("MMSEG_MAMBA_DEBUG"):
             raise
         print(f"error: {error}", file=sys.stderr)
+        return 1
+    except Exception as error:
+        if os.environ.get("MMSEG_MAMBA_DEBUG") or not (shortage := memory_shortage(error)):
+            raise
+        print(f"error: There is too little memory ({shortage}).", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)

@@ -135,12 +135,12 @@ def interleave(typing: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
-def _low_bits_as_exponent(typing: Any, vector: Any) -> Any:
-    def emit(builder: Any, vector: Any) -> Any:
-        shifted = builder.shl(builder.bitcast(vector, _INTS), _ints(23))
-        return builder.bitcast(shifted, _FLOATS)
+def _add_to_exponent(typing: Any, vector: Any, low_bits: Any) -> Any:
+    def emit(builder: Any, vector: Any, low_bits: Any) -> Any:
+        shifted = builder.shl(builder.bitcast(low_bits, _INTS), _ints(23))
+        return builder.bitcast(builder.add(builder.bitcast(vector, _INTS), shifted), _FLOATS)
 
-    return _VECTOR(vector), _lanewise(emit)
+    return _VECTOR(vector, low_bits), _lanewise(emit)
 
 
 def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
@@ -232,14 +232,14 @@ def exp2(x: Vector) -> Vector:
     """2^x within 2e-7, exact at 0. It stops at 2^-60: subnormal products are slow on x86."""
     x = if_less(x, -60.0, -60.0, x)
     x = if_less(128.0, x, 128.0, x)
-    # Adding 1.5 * 2^23 rounds x to an integer in the low bits; 127 is the exponent's bias.
-    shifted = x + 12583039.0
-    fraction = x - (shifted - 12583039.0)
+    # Adding 1.5 * 2^23 rounds x to an integer in the low bits.
+    shifted = x + 12582912.0
+    fraction = x - (shifted - 12582912.0)
     series = fma(fraction, 1.32647246e-3, 9.67151361e-3)
     series = fma(fraction, series, 5.55073376e-2)
     series = fma(fraction, series, 2.40222421e-1)
     series = fma(fraction, series, 6.93146978e-1)
-    return fma(fraction, series, 1.0) * _low_bits_as_exponent(shifted)
+    return _add_to_exponent(fma(fraction, series, 1.0), shifted)
 
 
 @njit(forceinline=True)

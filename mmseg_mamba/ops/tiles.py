@@ -7,7 +7,7 @@ be consecutive; it is turned 16 x 16 floats at a time, so that whole cache lines
 import numpy as np
 from numba import njit
 
-from .simd import LANES, get, interleave, load, put, splat, store
+from .simd import LANES, Vector, get, interleave, load, put, splat, store
 
 
 @njit(forceinline=True)
@@ -76,3 +76,16 @@ def read_scalars(
     for t in range(len(tokens)):
         for c in range(len(by_channel)):
             by_channel[c, t] = sequence[tokens[t], c]
+
+
+@njit(forceinline=True)
+def take_totals(tile: np.ndarray, first: int, stride: int, spare: np.ndarray) -> Vector:
+    """Lane `i` is the sum of the tile's row `first + i * stride`, which is then zeroed."""
+    for row in range(LANES):
+        put(spare, row, get(tile, first + row * stride))
+        put(tile, first + row * stride, splat(0.0))
+    for half in 8, 4, 2, 1:
+        for row in range(half):
+            low, high = interleave(get(spare, row), get(spare, row + half))
+            put(spare, row, low + high)
+    return get(spare, 0)

@@ -27,13 +27,14 @@ from ..simd import (
     softplus_and_slope,
     splat,
     store,
-    total,
 )
-from ..tiles import read_scalars, read_tile, write_tile
+from ..tiles import read_scalars, read_tile, take_totals, write_tile
 from .contract import CHUNK, ScanInputs
 
 Arrays = tuple[np.ndarray, ...]
 Settings = tuple[int, bool, bool]  # channel parts, softplus, transposed
+
+_APART = CHUNK + 1  # rows from one state to the next; a power of two would crowd one cache set
 
 
 @njit(forceinline=True)
@@ -114,7 +115,8 @@ def _backward_job(
     drives, decays, carried = new_tile(CHUNK), new_tile(CHUNK), new_tile(CHUNK)
     dsteps, ddrives = new_tile(CHUNK), new_tile(CHUNK)
     # B and C serve all channels: their gradients gather lane by lane, and are summed once a chunk.
-    lanes_dB, lanes_dC = new_tile(size * CHUNK), new_tile(size * CHUNK)
+    rows = (size + LANES - 1) // LANES * LANES * _APART
+    lanes_dB, lanes_dC = new_tile(rows), new_tile(rows)
     chunk_B, chunk_C = np.empty((size, CHUNK), np.float32), np.empty((size, CHUNK), np.float32)
     from_later = np.zeros((size, channels), np.float32)
     zero = splat(0.0)
@@ -147,7 +149,7 @@ def _backward_job(
                     put(decays, t, decay)
                     put(carried, t, decay * h)
                     h = fma(decay, h, get(drives, t) * chunk_B[n, t])
-                    add_product(lanes_dC, n * CHUNK + t, h, get(dys, t))
+                    add_product(lanes_dC, n * _APART + t, h, get(dys, t))
                 dh, decay, drate = load(from_later, (n, c), width), splat(1.0), zero
                 for back in range(count):
                     # Unsigned, which spares the check for a negative index.
@@ -158,7 +160,7 @@ def _backward_job(
                     drate = fma(dexponent, get(steps, t), drate)
                     add_product(dsteps, t, dexponent, rate)
                     add_product(ddrives, t, dh, chunk_B[n, t])
-                    add_product(lanes_dB, n * CHUNK + t, dh, get(drives, t))
+                    add_product(lanes_dB, n * _APART + t, dh, get(drives, t))
                 store(from_later, (n, c), width, dh * decay)
                 store(dA, (n, c), width, load(dA, (n, c), width) + drate)
 
@@ -174,12 +176,11 @@ def _backward_job(
             store(dD, (c,), width, load(dD, (c,), width) + dskip)
             store(dbias, (c,), width, load(dbias, (c,), width) + doffset)
 
-        for n in range(size):
+        for n in range(0, size, LANES):
             for t in range(count):
-                dB[tokens[t], n] = total(get(lanes_dB, n * CHUNK + t))
-                dC[tokens[t], n] = total(get(lanes_dC, n * CHUNK + t))
-                put(lanes_dB, n * CHUNK + t, zero)
-                put(lanes_dC, n * CHUNK + t, zero)
+                row, cell = n * _APART + t, (tokens[t], n)
+                store(dB, cell, size - n, take_totals(lanes_dB, row, _APART, spare))
+                store(dC, cell, size - n, take_totals(lanes_dC, row, _APART, spare))
 
 
 @njit(parallel=True, nogil=True, cache=True)
