@@ -1,19 +1,18 @@
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from mmengine.logging import HistoryBuffer
+from PIL import Image
 
 from mmseg_mamba import InputError, Predictor
 from mmseg_mamba.model_file import load_safely
 
+from .faults import Call
 
-class Call:
-    def __init__(self, function, *arguments):
-        self.call = function, arguments
-
-    def __reduce__(self):
-        return self.call
+FORMAT_1 = Path(__file__).parent / "stored" / "format_1"
 
 
 def edited(trained, tmp_path, edit):
@@ -21,6 +20,15 @@ def edited(trained, tmp_path, edit):
     edit(checkpoint)
     torch.save(checkpoint, tmp_path / "edited.pth")
     return tmp_path / "edited.pth"
+
+
+@pytest.mark.parametrize("network", ["hybridseg", "hymambanet", "ldmnet", "mobilenetv2"])
+def test_a_stored_model_of_format_1_gives_its_stored_mask(network):
+    assert load_safely(FORMAT_1 / f"{network}.pth")["meta"]["format_version"] == 1
+    predictor = Predictor(FORMAT_1 / f"{network}.pth", "cpu", precision="float32")
+    stored = np.array(Image.open(FORMAT_1 / f"{network}.png"))
+    assert predictor.classes == ["land", "water"] and 0.05 < stored.mean() < 0.95
+    assert (predictor(FORMAT_1 / "picture.png") == stored).mean() >= 0.999
 
 
 def test_it_is_plain_data_that_stands_alone(trained):
@@ -43,7 +51,8 @@ def test_pickled_code_is_not_run(trained, tmp_path):
 
 @pytest.mark.skipif(torch.__version__ < "2.6", reason="older torch has no safe list")
 def test_the_getattr_for_mmengines_logs_reaches_nothing_else(trained, tmp_path):
-    assert "message_hub" in load_safely(trained.work_dir / "iter_40.pth")
+    path = edited(trained, tmp_path, lambda c: c.update(log=HistoryBuffer([0.5], [1])))
+    assert load_safely(path)["log"].current() == 0.5
     path = edited(trained, tmp_path, lambda c: c.update(x=Call(getattr, HistoryBuffer, "__init__")))
     with pytest.raises(InputError):
         load_safely(path)
