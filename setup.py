@@ -26,26 +26,32 @@ def requirements(name: str) -> list[str]:
     return [line for line in lines if line and not line.startswith("#")]
 
 
+def site_folders() -> list[str]:
+    """The workspace's, which pip's build isolation hides from `sys.path`."""
+    return [sysconfig.get_path("purelib"), sysconfig.get_path("platlib"), *site.getsitepackages()]
+
+
 def installed() -> dict[str, str]:
-    """By folder, since pip's build isolation hides the workspace from `sys.path`."""
-    folders = [
-        sysconfig.get_path("purelib"),
-        sysconfig.get_path("platlib"),
-        *site.getsitepackages(),
-    ]
-    found = importlib.metadata.distributions(path=folders)
+    found = importlib.metadata.distributions(path=site_folders())
     return {(each.metadata["Name"] or "").lower().replace("_", "-"): each.version for each in found}
 
 
 def runtime_requirements() -> list[str]:
     present = installed()
-    # A new OpenCV would pull in NumPy 2, which breaks a torch or mmcv that was built for NumPy 1.
-    held_back = ["numpy<2"] if present.get("numpy", "").startswith("1.") else []
-    return held_back + [
-        line
-        for line in requirements("runtime")
-        if not present.keys() & STAND_INS.get(re.split(r"[<>=;]", line)[0], set())
+    supplied = {name for name, others in STAND_INS.items() if present.keys() & others}
+    if "setuptools" in present and ("mmengine" in present or "mmengine" in supplied):
+        supplied.add("setuptools")  # a workspace keeps its own, with or without pkg_resources
+    lines = [
+        line for line in requirements("runtime") if re.split(r"[<>=;]", line)[0] not in supplied
     ]
+    # A new OpenCV would pull in NumPy 2, which breaks a torch or mmcv that was built for NumPy 1.
+    if present.get("numpy", "").startswith("1."):
+        lines.append("numpy<2")
+    # It comes with MMEngine, but not with mmengine-lite, which is what conda-forge has.
+    has_opencv = any(any(Path(folder).glob("cv2*")) for folder in site_folders())
+    if "mmengine-lite" in present and not has_opencv:
+        lines.append("opencv-python-headless")
+    return lines
 
 
 class BuildWithMimFiles(build_py):
