@@ -4,19 +4,30 @@ import atexit
 import importlib
 import importlib.util
 import os
+import pickle
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import numpy as np
 import torch
+from mmengine.config import Config
+from mmengine.config.utils import MODULE2PACKAGE
 from mmengine.device import get_device
 from mmengine.dist import init_dist, is_distributed
 from mmengine.logging import HistoryBuffer
 
 from .errors import InputError
+
+# What starts a launcher's processes, and a variable that it gives them.
+_LAUNCHERS = {
+    "pytorch": ("torchrun", "RANK"),
+    "slurm": ("srun", "SLURM_PROCID"),
+    "mpi": ("mpirun", "OMPI_COMM_WORLD_RANK"),
+}
 
 
 class _MissingExtension:
@@ -76,6 +87,40 @@ def _allow_mmengine_checkpoints() -> None:
     torch.serialization.add_safe_globals(allowed)
 
 
+@contextmanager
+def only_safe_loading(source: str) -> Iterator[None]:
+    """Hold MMEngine to safe loading, which it turns off for whatever it downloads."""
+    if torch.__version__ < "2.6":  # there it protects from nothing, and refuses MMSeg's own files
+        yield
+        return
+    forced = {"TORCH_FORCE_WEIGHTS_ONLY_LOAD": "1", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "0"}
+    try:
+        with mock.patch.dict(os.environ, forced):
+            yield
+    except pickle.UnpicklingError:
+        raise InputError(
+            f"{source} can't be loaded: not a checkpoint, or one that could run code."
+        ) from None
+
+
+def _package_spec(package: str) -> Any:
+    modules = {name: module for module, name in MODULE2PACKAGE.items()}
+    return importlib.util.find_spec(modules.get(package, package))
+
+
+def _find_config_bases_without_pkg_resources() -> None:
+    """MMEngine follows `mmseg::` with it, and setuptools 82 dropped it."""
+    if importlib.util.find_spec("pkg_resources") is None:
+        configs: Any = importlib.import_module("mmengine.config.config")
+        configs.is_installed = lambda package: _package_spec(package) is not None
+        configs.get_installed_path = lambda package: str(Path(_package_spec(package).origin).parent)
+
+
+def set_formatting(config: Config, on: bool) -> None:
+    """Whether `pretty_text` goes through yapf, which MMEngine would run for every checkpoint."""
+    object.__setattr__(config, "_format_python_code", on)
+
+
 def usable_device(wanted: str | torch.device | None) -> torch.device:
     """`wanted`, or else the best device there is."""
     try:
@@ -94,13 +139,15 @@ def use_device(wanted: str) -> None:
 
 
 def join_process_group(launcher: str, settings: dict[str, Any]) -> None:
-    """MMEngine's `init_dist`, which assumes a GPU, and torchrun on CPUs too."""
+    """MMEngine's `init_dist`, which assumes a GPU, on CPUs too."""
     if launcher == "none" or is_distributed():
         return
-    if launcher == "pytorch" and "RANK" not in os.environ:
-        raise InputError("--launcher pytorch is for processes that torchrun has started.")
-    if launcher == "pytorch" and get_device() == "cpu":
-        torch.distributed.init_process_group("gloo")
+    starter, variable = _LAUNCHERS.get(launcher, (None, None))
+    if variable and variable not in os.environ:
+        raise InputError(f"--launcher {launcher} is for processes that {starter} has started.")
+    if get_device() == "cpu":
+        with mock.patch("torch.cuda.set_device"):
+            init_dist(launcher, **{**settings, "backend": "gloo"})
     else:
         init_dist(launcher, **settings)
     # A group's thread that is still at work while Python shuts down aborts the process.
@@ -114,3 +161,4 @@ def _leave_process_group() -> None:
 
 _import_mmseg()
 _allow_mmengine_checkpoints()
+_find_config_bases_without_pkg_resources()

@@ -1,8 +1,16 @@
 """The one exception that means "fix your input", as opposed to a bug."""
 
+import re
 from collections.abc import Sequence
 
 _MOST_LISTED = 20
+# torch, its loader's workers and OpenCV have no common type for it.
+_NO_MEMORY = re.compile(
+    r"(\w+ )?out of memory(\. Tried to allocate [\d.]+ \w+)?"
+    r"|(can't allocate|not enough) memory: you tried to allocate \d+ bytes"
+    r"|DataLoader worker \(pid \d+\) is killed by signal: (Killed|Bus error)"
+    r"|CU\w+_ALLOC_FAILED|std::bad_alloc|Failed to allocate \d+ bytes|Cannot allocate memory"
+)
 
 
 class InputError(ValueError):
@@ -17,3 +25,13 @@ class InputError(ValueError):
         if len(problems) > _MOST_LISTED:
             lines.append(f"... and {len(problems) - _MOST_LISTED} more")
         return cls("\n  ".join(lines))
+
+
+def memory_shortage(error: BaseException) -> str | None:
+    """The gist of `error`, if it means that an allocation failed."""
+    if isinstance(error, InputError):
+        return None
+    if found := _NO_MEMORY.search(str(error)):
+        return found[0]
+    is_typed = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+    return (str(error).partition("\n")[0] or "an allocation failed") if is_typed else None

@@ -1,6 +1,8 @@
 """Writes and reads `model.pth`: weights and plain data, from which nothing is ever executed."""
 
+import io
 import pickle
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
@@ -14,7 +16,7 @@ from mmseg.models import EncoderDecoder
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
-from .errors import InputError
+from .errors import InputError, memory_shortage
 from .files import replacing
 
 FORMAT_VERSION = 1
@@ -108,8 +110,10 @@ def for_inference(network: Any) -> Any:
 
 def write_model(path: Path, card: ModelCard, weights: Mapping[str, Tensor]) -> None:
     state_dict = {name: tensor.detach().cpu() for name, tensor in weights.items()}
-    with replacing(path) as partial, partial.open("wb") as file:
-        torch.save({"meta": card.as_meta(), "state_dict": state_dict}, file)
+    content = io.BytesIO()  # torch's own writer would hide a full disk behind an assertion
+    torch.save({"meta": card.as_meta(), "state_dict": state_dict}, content)
+    with replacing(path, durable=True) as partial:
+        partial.write_bytes(content.getbuffer())
 
 
 def load_safely(path: Path) -> dict[str, Any]:
@@ -118,14 +122,17 @@ def load_safely(path: Path) -> dict[str, Any]:
         inside = path / "model.pth"
         hint = f" Did you mean {inside}?" if inside.is_file() else ""
         raise InputError(f"There is no checkpoint file {path}.{hint}")
-    with path.open("rb") as file:
+    with path.open("rb") as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "TypedStorage is deprecated")  # torch 2.1, of itself
         try:
             checkpoint = torch.load(file, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError:
             raise InputError(
                 f"{path} is not a checkpoint, or holds objects that could run code when loaded."
             ) from None
-        except Exception:  # torch has no one type for a file that it can't parse
+        except Exception as error:  # torch has no one type for a file that it can't parse
+            if memory_shortage(error):
+                raise
             raise InputError(f"{path} is not a checkpoint, or is cut off.") from None
     if not isinstance(checkpoint, dict):
         raise InputError(f"{path} is not a checkpoint: it holds a {type(checkpoint).__name__}.")
@@ -136,9 +143,11 @@ def read_checkpoint(path: Path) -> tuple[ModelCard | None, dict[str, Tensor]]:
     """A checkpoint's card, if it has one, and its weights."""
     checkpoint = load_safely(path)
     weights = checkpoint.get("state_dict", checkpoint)
-    if not weights or not all(isinstance(tensor, Tensor) for tensor in weights.values()):
+    tensors = weights.values() if isinstance(weights, dict) else ()
+    if not tensors or not all(isinstance(tensor, Tensor) for tensor in tensors):
         raise InputError(f"{path} is not a checkpoint: it holds no network's weights.")
-    return ModelCard.from_meta(checkpoint.get("meta", {}), path), weights
+    meta = checkpoint.get("meta")
+    return ModelCard.from_meta(meta if isinstance(meta, dict) else {}, path), weights
 
 
 def build_network(network: Mapping[str, Any], source: object) -> EncoderDecoder:

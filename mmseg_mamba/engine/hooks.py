@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine.dist import master_only
+from mmengine.dist import all_reduce, master_only
 from mmengine.hooks import Hook
 from mmengine.model import is_model_wrapper
-from mmengine.runner import Runner
+from mmengine.runner import EpochBasedTrainLoop, Runner
 from mmseg.registry import DATASETS
 
 from ..errors import InputError
@@ -47,9 +47,12 @@ class FiniteLossHook(Hook):
     def after_train_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
-        if not outputs["loss"].isfinite():
+        loss = outputs["loss"].detach().float().clone()
+        all_reduce(loss)  # so that every process stops here, and not on a lost connection
+        if not loss.isfinite():
             terms = [name for name, value in outputs.items() if not value.isfinite()]
-            raise _diverged(" and ".join(terms[1:] or terms), runner.iter + 1)
+            what = " and ".join(terms[1:] or terms) or "the loss of another process"
+            raise _diverged(what, runner.iter + 1)
 
 
 class ModelFileHook(Hook):
@@ -60,10 +63,16 @@ class ModelFileHook(Hook):
     def __init__(self, card: ModelCard, work_dir: Path) -> None:
         self.card, self.path = card, work_dir / MODEL_FILE
         self.best: float | None = None
+        self.finished = False
 
     def before_train(self, runner: Runner) -> None:
-        earlier = read_checkpoint(self.path)[0] if self.path.exists() else None
-        self.best = earlier.training.get("val_mIoU") if earlier else None
+        try:
+            earlier = read_checkpoint(self.path)[0] if self.path.exists() else None
+        except InputError as error:
+            raise InputError(f"{error} Delete it to resume without it.") from None
+        facts = earlier.training if earlier else {}
+        self.best = facts.get("val_mIoU")
+        self.finished = runner.iter == runner.max_iters and "half_precision" in facts
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         iteration = checkpoint["meta"]["iter"]
@@ -79,6 +88,8 @@ class ModelFileHook(Hook):
             self._write(runner, "best")
 
     def after_train(self, runner: Runner) -> None:
+        if self.finished:
+            return
         if self.best is None:
             self._write(runner, "last")
         if runner.cfg.get("val_dataloader"):
@@ -102,3 +113,21 @@ class ModelFileHook(Hook):
     def _write(self, runner: Runner, kept: str) -> None:
         _check_finite(_weights(runner), runner.iter)
         write_model(self.path, self._card(runner, kept, runner.iter), _weights(runner))
+
+
+class MissedValidationHook(Hook):
+    """A checkpoint precedes its iteration's validation, which MMEngine skips on resuming."""
+
+    priority = "LOWEST"
+
+    def __init__(self, model_file: ModelFileHook) -> None:
+        self.model_file = model_file
+
+    def before_train(self, runner: Runner) -> None:
+        loop = runner.train_loop
+        if not runner.iter or runner.val_loop is None or self.model_file.finished:
+            return
+        by_epoch = isinstance(loop, EpochBasedTrainLoop)
+        done, last = (loop.epoch, loop.max_epochs) if by_epoch else (loop.iter, loop.max_iters)
+        if done >= loop.val_begin and (done % loop.val_interval == 0 or done == last):
+            runner.val_loop.run()

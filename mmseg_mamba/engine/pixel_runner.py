@@ -17,11 +17,12 @@ from ..errors import InputError
 from ..inference.engine import Normaliser
 from ..model_file import build_network, write_model
 from .card import describe
+from .faults import explaining_faults
 from .progress import Meter, introduce, say
 from .resolve import resolve
 from .resuming import choose_start
 from .trial import loading_only
-from .work_dir import MODEL_FILE, save_config
+from .work_dir import MODEL_FILE, claimed, save_config
 
 
 @RUNNERS.register_module()
@@ -63,8 +64,10 @@ class PixelRunner:
             "pretrained": [],
             "checkpoint": "last",
         }
-        save_config(config, work_dir)
-        write_model(work_dir / MODEL_FILE, replace(card, training=facts), network.state_dict())
+        with explaining_faults(work_dir), claimed(work_dir):
+            choose_start(config)  # again: another run may have finished there meanwhile
+            save_config(config, work_dir)
+            write_model(work_dir / MODEL_FILE, replace(card, training=facts), network.state_dict())
 
 
 def _sample(

@@ -1,6 +1,6 @@
 """What a run takes from a checkpoint: everything, to resume, or the weights that fit."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from ..errors import InputError
 from ..model_file import ModelCard, load_safely, plain_data, read_checkpoint, weight_mismatch
 from ..models.stem import adapt_stem
-from .work_dir import latest_checkpoint
+from .progress import say
+from .work_dir import checkpoints_in, started_from
 
 
 def choose_start(config: Config) -> None:
@@ -19,22 +20,48 @@ def choose_start(config: Config) -> None:
     work_dir, resuming = Path(config.work_dir), config.get("resume")
     if work_dir.exists() and not work_dir.is_dir():
         raise InputError(f"The work dir {work_dir} is a file.")
-    latest, named = latest_checkpoint(work_dir), config.get("load_from")
-    if any(work_dir.glob("*.pth")) and not (resuming and latest):
-        advice = "Continue it with --resume, or choose" if latest else "Choose"
+    own, named = checkpoints_in(work_dir), config.get("load_from")
+    if any(work_dir.glob("*.pth")) and not (resuming and own):
+        advice = "Continue it with --resume, or choose" if own else "Choose"
         raise InputError(f"{work_dir} already holds a run. {advice} another --work-dir.")
-    source = latest or (named and Path(named)) if resuming else None
     config.resume = False
-    if source and "message_hub" in load_safely(source):
+    # With `resume`, `load_from` is resumed too, unless a fine-tune began from it here.
+    elsewhere = named and "://" not in named and not started_from(work_dir, named)
+    sources = own or ([Path(named)] if elsewhere else [])
+    if not (resuming and sources):
+        return
+    source, checkpoint = _first_readable(sources)
+    if "message_hub" in checkpoint:
         config.resume, config.load_from = True, str(source)
-        _keep_normalisation(config, read_checkpoint(source)[0])
+        _keep_normalisation(config, source)
+    elif own:
+        raise InputError(f"Can't resume {source}: it holds no optimiser or schedule.")
 
 
-def _keep_normalisation(config: Config, earlier: ModelCard | None) -> None:
+def _first_readable(paths: Sequence[Path]) -> tuple[Path, dict[str, Any]]:
+    problems: list[str] = []
+    for path in paths:
+        try:
+            checkpoint = load_safely(path)
+        except InputError as error:
+            problems.append(str(error))
+            continue
+        for problem in problems:
+            say(f"Warning: {problem} Going back to {path.name}.")
+        return path, checkpoint
+    raise InputError.listing(paths[0].parent, problems)
+
+
+def _keep_normalisation(config: Config, source: Path) -> None:
     """The weights expect it, even if images have been added since."""
+    earlier = read_checkpoint(source)[0]
     learnt = (earlier.network.get("data_preprocessor") or {}) if earlier else {}
     if learnt.get("mean") is not None and "data_preprocessor" in config.model:
-        config.model.data_preprocessor.update(mean=learnt["mean"], std=learnt["std"])
+        try:  # numbers only, since they go into the saved config, which is a program
+            numbers = {key: [float(each) for each in learnt[key]] for key in ("mean", "std")}
+        except (KeyError, TypeError, ValueError):
+            raise InputError(f"{source} is damaged: its normalisation is not numbers.") from None
+        config.model.data_preprocessor.update(numbers)
 
 
 def schedule_of(config: Config) -> dict[str, Any]:

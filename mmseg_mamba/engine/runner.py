@@ -13,26 +13,28 @@ import torch
 from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.dist import master_only
-from mmengine.hooks import SyncBuffersHook
+from mmengine.hooks import CheckpointHook, SyncBuffersHook
 from mmengine.logging import MMLogger
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper, revert_sync_batchnorm
 from mmengine.runner import Runner
-from mmseg.registry import OPTIMIZERS, RUNNERS
+from mmseg.registry import MODEL_WRAPPERS, OPTIMIZERS, RUNNERS
 from torch import nn
 
-from ..compat import join_process_group
+from ..compat import join_process_group, only_safe_loading, set_formatting
 from ..errors import InputError
 from ..files import replacing
 from ..inference.complexity import count_parameters
 from ..model_file import ModelCard, load_safely, read_checkpoint
 from ..ops import choose_backend
 from .card import describe, pretrained_sources
-from .hooks import FiniteLossHook, ModelFileHook
+from .checkpoints import CarefulCheckpointHook, prepare_to_resume
+from .faults import explaining_faults, raise_write_errors
+from .hooks import FiniteLossHook, MissedValidationHook, ModelFileHook
 from .mixed_precision import training_precision
 from .progress import Meter, ProgressHook, introduce, say
 from .resolve import resolve
 from .resuming import check_resumable, choose_start, load_fitting
-from .work_dir import save_config
+from .work_dir import claimed, save_config
 
 _RUN_NUMBERS = count(1)
 
@@ -59,31 +61,47 @@ class SegRunner(Runner):
     @classmethod
     def from_cfg(cls, cfg: Config) -> "SegRunner":
         cfg = copy.deepcopy(cfg)
+        set_formatting(cfg, False)
         if not cfg.get("train_dataloader"):
             raise InputError(f"{cfg.filename} can't train: it has no train_dataloader.")
         _check_length(cfg)
-        choose_start(cfg)
         join_process_group(cfg.get("launcher", "none"), cfg.get("env_cfg", {}).get("dist_cfg", {}))
+        choose_start(cfg)
         choose_backend(get_device())  # only now is it this process's own GPU
         # MMEngine shares loggers and visualisers between the runs in a process that share a name.
         cfg.setdefault(
             "experiment_name", f"{Path(cfg.filename or 'run').stem}_{next(_RUN_NUMBERS)}"
         )
-        with _blamed_on(cfg):
+        with explaining_faults(Path(cfg.work_dir)), _blamed_on(cfg):
             introduce(resolve(cfg))
             return super().from_cfg(cfg)
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         logger = super().build_logger(*args, **kwargs)
         for handler in logger.handlers:
-            if not isinstance(handler, logging.FileHandler):
+            if isinstance(handler, logging.FileHandler):
+                raise_write_errors(handler)
+            else:
                 handler.setLevel(logging.ERROR)
         return logger
 
     def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> nn.Module:
         if not self.distributed or get_device() != "cpu":
             return super().wrap_model(model_wrapper_cfg, model)
-        return MMDistributedDataParallel(revert_sync_batchnorm(model), broadcast_buffers=False)
+        settings = {
+            "type": MMDistributedDataParallel,
+            "broadcast_buffers": False,
+            "find_unused_parameters": self.cfg.get("find_unused_parameters", False),
+            **(model_wrapper_cfg or {}),
+        }
+        return MODEL_WRAPPERS.build(settings, default_args={"module": revert_sync_batchnorm(model)})
+
+    def register_default_hooks(self, hooks: dict[str, Any] | None = None) -> None:
+        hooks = {"checkpoint": {"type": "CheckpointHook", "interval": 1}, **(hooks or {})}
+        saving = hooks["checkpoint"]
+        if isinstance(saving, dict) and saving.get("type") in ("CheckpointHook", CheckpointHook):
+            hooks["checkpoint"] = {**saving, "type": CarefulCheckpointHook}
+        super().register_default_hooks(hooks)
 
     @property
     def network(self) -> nn.Module:
@@ -93,6 +111,12 @@ class SegRunner(Runner):
         """Put off to `train`, so that a run that is refused changes nothing."""
 
     def train(self) -> nn.Module:
+        with explaining_faults(Path(self.work_dir)), claimed(Path(self.work_dir)):
+            if not self.cfg.resume:
+                choose_start(self.cfg)  # again: another run may have finished there meanwhile
+            return self._train()
+
+    def _train(self) -> nn.Module:
         progress = ProgressHook()
         with _blamed_on(self.cfg):
             self.card = self._describe()
@@ -101,7 +125,8 @@ class SegRunner(Runner):
             if isinstance(optimiser, str) and OPTIMIZERS.get(optimiser) is None:
                 raise KeyError(f"there is no optimiser {optimiser}")
             self.optim_wrapper = self.build_optim_wrapper(self.optim_wrapper)
-        for hook in FiniteLossHook(), ModelFileHook(self.card, Path(self.work_dir)), progress:
+        model_file = ModelFileHook(self.card, Path(self.work_dir))
+        for hook in FiniteLossHook(), model_file, MissedValidationHook(model_file), progress:
             self.register_hook(hook)
         if self.distributed:  # or each process would validate with its own norm statistics
             self.register_hook(SyncBuffersHook(), "VERY_HIGH")
@@ -133,6 +158,10 @@ class SegRunner(Runner):
             describe(self.cfg, self.train_dataloader.dataset.metainfo), training=training
         )
 
+    def _init_model_weights(self) -> None:
+        with only_safe_loading("The pretrained weights"):
+            super()._init_model_weights()
+
     def load_or_resume(self) -> None:
         """The last thing that can refuse a run."""
         super().load_or_resume()
@@ -140,11 +169,12 @@ class SegRunner(Runner):
 
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
         if "://" in filename:
-            return super().load_checkpoint(filename, *args, **kwargs)
+            with only_safe_loading(filename):
+                return super().load_checkpoint(filename, *args, **kwargs)
         path = Path(filename)
         weights, checkpoint = read_checkpoint(path)[1], load_safely(path)
-        checkpoint.get("meta", {}).pop("config", None)  # MMEngine's resume would execute it
         if self.cfg.resume:
+            prepare_to_resume(checkpoint, path)
             check_resumable(path, checkpoint, self.cfg, self.network, self.card)
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         weights = checkpoint.get("state_dict", weights)
@@ -158,7 +188,7 @@ class SegRunner(Runner):
         if "://" in out_dir:
             super().save_checkpoint(out_dir, filename, *args, **kwargs)
             return
-        with replacing(Path(out_dir, filename)) as partial:
+        with replacing(Path(out_dir, filename), durable=True) as partial:
             super().save_checkpoint(out_dir, partial.name, *args, **kwargs)
 
     def _maybe_compile(self, target: str) -> None:

@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# tools/train.py under torchrun, with the arguments and variables of MMSeg's script of this name.
+set -euo pipefail
+
+if [[ ! ${2:-} =~ ^[1-9][0-9]*$ ]]; then
+    echo "usage: $0 CONFIG PROCESSES [options of train.py]" >&2
+    exit 2
+fi
+exec "${PYTHON:-python}" -m torch.distributed.run --nproc-per-node="$2" \
+    --nnodes="${NNODES:-1}" --node-rank="${NODE_RANK:-0}" \
+    --master-addr="${MASTER_ADDR:-127.0.0.1}" --master-port="${PORT:-29500}" \
+    "$(dirname "$0")/train.py" "$1" --launcher pytorch "${@:3}"
