@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test workspace lint benchmark
 
 demo: $(INSTALLED)
 	$(BIN)/mmseg-mamba demo
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest -q
+
+# Needs git, micromamba and a package index. `make test` has the quick part of it.
+workspace: $(INSTALLED)
+	$(BIN)/python -m pytest -q -m '' tests/test_workspace.py tests/test_installs.py tests/test_processes.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,30 +1,26 @@
-"""Other ways in: the scripts, MMSeg's own scripts, and a built wheel."""
+"""Among MMSeg's own scripts and parts."""
 
-import json
-import os
-import shutil
-import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import mmseg
 import pytest
 import yaml
 
-from mmseg_mamba.engine.configs import shipped_configs
+from mmseg_mamba import Predictor
+from mmseg_mamba.engine.configs import load_config, shipped_configs
 from mmseg_mamba.model_file import read_checkpoint
 
-ROOT = Path(__file__).parents[1]
+from .helpers import run
+from .programs import ROOT, shell
+
 STOCK_TOOLS = Path(mmseg.__file__).parent / ".mim" / "tools"
+RESNET = {"type": "ResNetV1c", "depth": 18, "base_channels": 8, "stem_channels": 8}
+RESNET_WIDTHS = (8, 16, 32, 64)
 
 
-def python(*words, **options):
-    result = subprocess.run(
-        [sys.executable, *map(str, words)], capture_output=True, text=True, **options
-    )
-    assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-4000:]
-    return result.stdout
+def python(*words):
+    return shell(sys.executable, *words)
 
 
 def test_mmsegs_own_scripts_run_our_configs(trained, tmp_path):
@@ -41,42 +37,48 @@ def test_mmsegs_own_scripts_run_our_configs(trained, tmp_path):
     assert len(list(tmp_path.glob("masks/*.png"))) == 3
 
 
-def test_two_processes_train_and_score_as_one(trained, tmp_path):
-    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
-    torchrun += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    common = ["--data", trained.data, "--work-dir", tmp_path, "--launcher", "pytorch"]
-    on_cpu = os.environ | {"CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"}
-    python(*torchrun, ROOT / "tools/train.py", trained.config, *common, env=on_cpu)
-    python(
-        *torchrun,
-        ROOT / "tools/test.py",
-        trained.config,
-        tmp_path / "model.pth",
-        "--precision=float32",  # as in validation
-        *common,
-        env=on_cpu,
-    )
-    found = json.loads((tmp_path / "metrics.json").read_text())
-    assert (found["images"], found["effective_batch"]) == (3, 8)
-    assert found["mIoU"] == pytest.approx(
-        read_checkpoint(tmp_path / "model.pth")[0].training["val_mIoU"]
+def train_and_predict(network, parts, trained, tmp_path):
+    """`parts` replace those of a quick recipe."""
+    config = load_config(f"quick/{network}", {"train_cfg.max_iters": 2})
+    for name, part in {"auxiliary_head": None, **parts}.items():
+        config.model[name] = part
+    config.dump(tmp_path / "mixed.py")
+    assert run("train", tmp_path / "mixed.py", "--data", trained.data, "--work-dir", tmp_path) == 0
+    predictor = Predictor(tmp_path / "model.pth")
+    assert predictor(trained.data / "images/val/val0.png").shape == (40, 48)
+    assert all(
+        predictor.card.network[name]["type"] == parts[name]["type"] for name in parts if parts[name]
     )
 
 
-def test_a_wheel_is_pure_python_and_finds_its_configs_outside_the_checkout(tmp_path):
-    clutter = shutil.ignore_patterns(
-        ".*", "__pycache__", "*.egg-info", "build", "work_dirs", "data"
-    )
-    source = shutil.copytree(ROOT, tmp_path / "source", ignore=clutter)
-    python("-c", "import setuptools.build_meta as m; m.build_wheel('..')", cwd=source)
-    (wheel,) = tmp_path.glob("*-py3-none-any.whl")
-    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
-    code = (
-        "import mmseg_mamba.engine.configs as c; print(c.load_config('quick/hymambanet').filename)"
-    )
-    assert python("-c", code, cwd=tmp_path / "site").startswith(
-        str(tmp_path / "site/mmseg_mamba/.mim")
-    )
+@pytest.mark.parametrize(
+    ("network", "head", "widths"),
+    [
+        ("hymambanet", "UPerHead", (16, 32, 48, 64, 96)),
+        ("ldmnet", "SegformerHead", (32, 64, 256, 256)),
+        ("hybridseg", "UPerHead", (32, 64, 96, 128)),
+        ("mobilenetv2", "SegformerHead", (16, 24, 32, 96, 320)),
+    ],
+)
+def test_our_backbones_under_mmsegs_heads(network, head, widths, trained, tmp_path):
+    sizes = {"in_channels": widths, "in_index": list(range(len(widths))), "channels": 8}
+    parts = {"neck": None, "decode_head": {"type": head, **sizes}}
+    train_and_predict(network, parts, trained, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("neck", "head"),
+    [
+        ("HyMambaNeck", {"type": "HyMambaHead", "in_channels": RESNET_WIDTHS}),
+        ("CrossScaleFusion", {"type": "GatedDecoderHead", "in_channels": RESNET_WIDTHS}),
+        ("LDMNeck", {"type": "LDMHead", "in_channels": 8, "channels": 8}),
+        (None, {"type": "UNetHead", "in_channels": RESNET_WIDTHS}),
+    ],
+)
+def test_mmsegs_backbone_under_our_necks_and_heads(neck, head, trained, tmp_path):
+    neck = neck and {"type": neck, "in_channels": RESNET_WIDTHS}
+    parts = {"backbone": RESNET, "neck": neck, "decode_head": head}
+    train_and_predict("mobilenetv2", parts, trained, tmp_path)
 
 
 def test_the_model_index_lists_every_config():
