@@ -39,8 +39,9 @@ def installed() -> dict[str, str]:
 def runtime_requirements() -> list[str]:
     present = installed()
     supplied = {name for name, others in STAND_INS.items() if present.keys() & others}
-    if "setuptools" in present and ("mmengine" in present or "mmengine" in supplied):
-        supplied.add("setuptools")  # a workspace keeps its own, with or without pkg_resources
+    is_workspace = "mmengine" in present or "mmengine" in supplied
+    if is_workspace and int(present.get("setuptools", "0").partition(".")[0]) >= 82:
+        supplied.add("setuptools")  # it keeps its own: our commands do without pkg_resources
     lines = [
         line for line in requirements("runtime") if re.split(r"[<>=;]", line)[0] not in supplied
     ]

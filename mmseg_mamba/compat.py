@@ -94,13 +94,20 @@ def only_safe_loading(source: str) -> Iterator[None]:
         yield
         return
     forced = {"TORCH_FORCE_WEIGHTS_ONLY_LOAD": "1", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "0"}
+    earlier = {name: os.environ.get(name) for name in forced}
+    os.environ.update(forced)
     try:
-        with mock.patch.dict(os.environ, forced):
-            yield
+        yield
     except pickle.UnpicklingError:
         raise InputError(
             f"{source} can't be loaded: not a checkpoint, or one that could run code."
         ) from None
+    finally:
+        for name, value in earlier.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
 
 def _package_spec(package: str) -> Any:

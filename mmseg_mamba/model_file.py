@@ -16,6 +16,7 @@ from mmseg.models import EncoderDecoder
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from .compat import only_safe_loading
 from .errors import InputError, memory_shortage
 from .files import replacing
 
@@ -155,7 +156,9 @@ def build_network(network: Mapping[str, Any], source: object) -> EncoderDecoder:
     network = for_inference(network)
     _check_registered(network, _registered_names(MODELS.root), source)
     try:
-        with DefaultScope.overwrite_default_scope("mmseg"):
+        # A few registered parts load a file that they are given as they are built.
+        loading = only_safe_loading(f"A file that {source} names")
+        with DefaultScope.overwrite_default_scope("mmseg"), loading:
             return revert_sync_batchnorm(MODELS.build(ConfigDict(network))).eval()
     except (TypeError, ValueError, KeyError, AssertionError) as error:
         raise InputError(f"The network of {source} can't be built: {error}") from None

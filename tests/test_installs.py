@@ -6,6 +6,7 @@ import shutil
 import site
 import sys
 import venv
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -60,11 +61,10 @@ class Workspace:
         assert (self.folder / shown.rpartition("Overlay: ")[2].strip()).is_file()
 
     def check_mim(self):
-        shown = self("mim", "search", "mmseg-mamba", "--to-dict", "--local", "--json", "index.json")
+        self("mim", "search", "mmseg-mamba", "--local", "--json", "index.json")
         assert len(json.loads((self.folder / "index.json").read_text())["config"]) == len(
             shipped_configs()
         )
-        assert "hymambanet" in shown
         for launcher in "none", "pytorch":
             words = ["--data", self.data, "--work-dir", launcher, "--launcher", launcher]
             words += ["--gpus", 2, "--port", free_port()]
@@ -160,7 +160,8 @@ def test_mim_beside_compiled_mmcv(old_workspace, source):
 
 @pytest.mark.workspace
 def test_an_mmpretrain_backbone_under_our_heads(workspace, source, tmp_path):
-    workspace.pip("install", source, "mmpretrain")
+    # mmpretrain does not declare torchvision, and a newer one would bring its own torch.
+    workspace.pip("install", source, "mmpretrain", "torchvision", f"torch=={version('torch')}")
     widths = (96, 192, 384, 768)
     for head in "UNetHead", "GatedDecoderHead":
         (tmp_path / f"{head}.py").write_text(

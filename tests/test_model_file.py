@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from mmengine.logging import HistoryBuffer
+from mmseg.registry import MODELS
 from PIL import Image
 
 from mmseg_mamba import InputError, Predictor
@@ -77,6 +78,20 @@ def test_files_that_losses_and_initialisers_name_are_not_opened(trained, tmp_pat
         network["backbone"]["init_cfg"] = dict(type="Pretrained", checkpoint="no.pth")
 
     assert Predictor(edited(trained, tmp_path, edit)).classes == ["land", "water"]
+
+
+@pytest.mark.skipif(torch.__version__ < "2.6", reason="older torch has no safe loading")
+def test_a_part_that_loads_a_file_runs_no_code_in_it(trained, tmp_path, monkeypatch):
+    class Loads(torch.nn.Module):
+        def __init__(self, file):
+            torch.load(file, weights_only=False)
+
+    monkeypatch.setitem(MODELS.module_dict, "Loads", Loads)
+    torch.save(Call(open, str(tmp_path / "ran"), "w"), tmp_path / "other.pth")
+    neck = {"type": "Loads", "file": str(tmp_path / "other.pth")}
+    with pytest.raises(InputError, match="could run code"):
+        Predictor(edited(trained, tmp_path, lambda c: c["meta"]["network"].update(neck=neck)))
+    assert not (tmp_path / "ran").exists()
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import argparse
 import time
+import warnings
 from pathlib import Path
 
 from mmengine.config import Config
@@ -31,6 +32,8 @@ def run(arguments: argparse.Namespace) -> int:
     config.compile = config.get("compile") or arguments.compile
     if arguments.amp and "optim_wrapper" in config:
         use_mixed_precision(config)
+    # Of depthwise weights in several processes: they differ only along the axis of length 1.
+    warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
     train(config, work_dir)
     say(
         "Test it: "

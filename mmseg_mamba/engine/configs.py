@@ -42,7 +42,9 @@ def load_config(name: str, options: Mapping[str, Any] | None = None) -> Config:
     try:
         config = Config.fromfile(path)
     except Exception as error:  # a config is a program, and can raise anything
-        cause = error.__context__ if isinstance(error, ImportError) and error.__context__ else error
+        cause: BaseException = error
+        while str(cause).startswith("Failed to import") and cause.__context__:
+            cause = cause.__context__  # MMEngine wraps it twice, and names no missing module
         raise InputError(f"{path} can't be loaded: {type(cause).__name__}: {cause}") from None
     if "model" not in config:
         raise InputError(f"{path} is not a whole config: it has no model.")

@@ -18,7 +18,7 @@ def explaining_faults(work_dir: Path) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and error.errno in NO_SPACE:
             what = f"There is no space to write {error.filename or work_dir} ({error.strerror})"
-            remedy = "Free some"
+            remedy = "Free some space"
         elif shortage := memory_shortage(error):
             what = f"Training ran out of memory ({shortage})"
             remedy = "Lower train_dataloader.batch_size with --cfg-options, or use --amp"

@@ -208,6 +208,12 @@ def test_too_little_memory_keeps_the_last_checkpoint(stopped, monkeypatch, capsy
     assert kept(stopped.work_dir) == before
 
 
+def test_a_run_resumes_in_less_memory(stopped):
+    smaller = ["--amp", "--cfg-options", "train_dataloader.batch_size=1"]
+    assert run(*stopped.words, "--resume", *smaller) == 0
+    assert read_checkpoint(stopped.work_dir / "iter_4.pth")[0].training["effective_batch"] == 1
+
+
 def test_a_bug_is_not_taken_for_a_fault(stopped, monkeypatch):
     monkeypatch.setattr(ClassDiceLoss, "of_batch", lambda *arguments: torch.ones(2) @ torch.ones(3))
     with pytest.raises(RuntimeError, match="size"):
