@@ -48,8 +48,9 @@ def pair_files(images: Path, masks: Path, mask_suffix: str = "") -> Split:
 
     def by_name(folder: Path, other: Path) -> dict[str, Path]:
         found: dict[str, Path] = {}
+        holds_other = folder in other.parents
         for path in list_images(folder):
-            if folder in other.parents and other in path.parents:
+            if holds_other and other in path.parents:
                 continue
             name = normalised(path.relative_to(folder).with_suffix("").as_posix())
             if found.setdefault(name, path) != path:
@@ -68,10 +69,13 @@ def pair_files(images: Path, masks: Path, mask_suffix: str = "") -> Split:
         )
     ]
     if samples and mask_paths and not any(sample.mask for sample in samples):
+        first = samples[0].name
+        endings = sorted((n[len(first) :] for n in mask_paths if n.startswith(first)), key=len)
         problems.append(
             f"No image in {images} has a mask of the same stem in {masks} (such as "
             f"{samples[0].image.name} and {next(iter(mask_paths.values())).name}). "
-            "If the masks' stems have an ending, give it as 'mask_suffix' in dataset.yaml."
+            "If the masks' stems have an ending, give it as 'mask_suffix' in dataset.yaml"
+            + (f": it seems to be {endings[0]!r}." if endings and endings[0] else ".")
         )
     return Split(samples, problems)
 

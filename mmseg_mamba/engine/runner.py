@@ -9,7 +9,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.dist import master_only
@@ -28,6 +27,7 @@ from ..model_file import ModelCard, load_safely, read_checkpoint
 from ..ops import choose_backend
 from .card import describe, pretrained_sources
 from .checkpoints import CarefulCheckpointHook, prepare_to_resume
+from .compiling import compile_training
 from .faults import explaining_faults, raise_write_errors
 from .hooks import FiniteLossHook, MissedValidationHook, ModelFileHook
 from .mixed_precision import training_precision
@@ -192,12 +192,8 @@ class SegRunner(Runner):
             super().save_checkpoint(out_dir, partial.name, *args, **kwargs)
 
     def _maybe_compile(self, target: str) -> None:
-        """The parts, not the whole step: MMEngine's way fails with `paramwise_cfg`."""
         if settings := self.cfg.get("compile"):
-            options = settings if isinstance(settings, dict) else {}
-            for name in "backbone", "neck", "decode_head":
-                if (part := getattr(self.network, name, None)) is not None:
-                    part.forward = torch.compile(part.forward, **options)
+            compile_training(self.network, settings if isinstance(settings, dict) else {})
 
 
 def _check_length(config: Config) -> None:
