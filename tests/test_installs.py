@@ -39,6 +39,7 @@ class Workspace:
     def __call__(self, program, *words):
         env = ON_LOOPBACK | {
             "PYTHONPATH": "",
+            "PYTEST_ADDOPTS": "",
             "PATH": f"{self.prefix / 'bin'}{os.pathsep}{os.environ['PATH']}",
             "MMCV_BASE_URL": self.folder.as_uri(),  # or mim would ask OpenMMLab's server for wheels
         }
