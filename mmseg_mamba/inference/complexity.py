@@ -6,6 +6,7 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
+from ..ops.causal_conv import CONV_OPERATOR
 from ..ops.scan.backends import default_backends
 from ..ops.scan.operator import SCAN_OPERATOR
 
@@ -17,6 +18,10 @@ def _scan_flops(x: Any, delta: torch.Size, A: torch.Size, *rest: Any, **named: A
     return 2 * _SCAN_MACS * delta.numel() * A[-1]
 
 
+def _conv_flops(tokens: torch.Size, weight: torch.Size, *rest: Any, **named: Any) -> int:
+    return 2 * tokens.numel() * weight[-1]
+
+
 def count_parameters(network: nn.Module) -> int:
     """Without auxiliary heads, which only training uses."""
     named = network.named_parameters()
@@ -25,7 +30,10 @@ def count_parameters(network: nn.Module) -> int:
 
 def count_macs(network: nn.Module, bands: int, height: int, width: int) -> int:
     """Multiply-adds in convolutions, matrix products and scans, for one image."""
-    formulas = {SCAN_OPERATOR.overloadpacket: _scan_flops}
+    formulas = {
+        SCAN_OPERATOR.overloadpacket: _scan_flops,
+        CONV_OPERATOR.overloadpacket: _conv_flops,
+    }
     counter = FlopCounterMode(display=False, custom_mapping=formulas)
     # Under the torch back end Mamba-2 is matrix products, which do more work than the recurrence.
     with torch.no_grad(), default_backends(), counter:

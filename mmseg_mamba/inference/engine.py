@@ -145,8 +145,8 @@ class Normaliser:
         """`(N, bands, H, W)` from `(N, H, W, bands)`, padded if the network needs that."""
         _, height, width, _ = pixels.shape
         # Row by row: torch does not vectorise over a last axis of three.
-        rows = (pixels.flip(3) if self.reverse else pixels).flatten(2).float()
-        inputs = ((rows - self.mean.repeat(width)) / self.std.repeat(width)).view(pixels.shape)
+        rows = (pixels.flip(3) if self.reverse else pixels).flatten(2).to(torch.float32, copy=True)
+        inputs = rows.sub_(self.mean.repeat(width)).div_(self.std.repeat(width)).view(pixels.shape)
         if pixels.is_floating_point():
             inputs = torch.where(inputs.isnan(), 0.0, inputs)
         divisor, least = self.padding.get("size_divisor") or 1, self.padding.get("size") or (0, 0)

@@ -48,11 +48,15 @@ def pack_convolutions(
         if conv.padding_mode == "zeros" and not isinstance(conv.padding, str)
     }
     block: Any
-    for block in network.modules():
+    for block in list(network.modules()):
         if block in packed:
             block.forward = packed[block]
         elif (fused := _whole(block, packed)) is not None:
             block.forward = fused
+        elif type(block) is nn.Sequential:
+            for index, (conv, following) in enumerate(pairwise(block), 1):
+                if conv in packed and packed[conv].take(following):
+                    block[index] = nn.Identity()
     for block in network.modules():
         if type(block) in (BasicBlock, Bottleneck) and type(getattr(block, "act", 0)) is nn.ReLU:
             *first, last = (part for name, part in block.named_children() if name[:4] == "conv")
@@ -71,4 +75,4 @@ def _whole(block: Any, packed: dict[nn.Conv2d, FusedConvolution]) -> FusedConvol
 
 
 def _residual(first: nn.Module, last: FusedConvolution, block: Any, x: Tensor) -> Tensor:
-    return last.plus_then_relu(first(x), x if block.downsample is None else block.downsample(x))
+    return last.plus(first(x), x if block.downsample is None else block.downsample(x), relu=True)

@@ -25,9 +25,9 @@ class FusedConvolution:
     def __call__(self, x: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def plus_then_relu(self, x: Tensor, addend: Tensor) -> Tensor:
-        """The end of a residual block."""
-        return self(x).add_(addend).relu_()
+    def plus(self, x: Tensor, addend: Tensor, relu: bool = False) -> Tensor:
+        """The end of a residual block, for a convolution with no activation of its own."""
+        raise NotImplementedError
 
     def laid_out(self, x: Tensor) -> Tensor:
         x = x if x.dtype == self.weight.dtype else x.to(self.weight.dtype)
@@ -45,22 +45,32 @@ class _OneDnnConvolution(FusedConvolution):
         nn.ReLU: ("relu", [], ""),
         nn.ReLU6: ("hardtanh", [0.0, 6.0], ""),
         nn.GELU: ("gelu", [], "none"),
+        nn.Sigmoid: ("sigmoid", [], ""),
     }
 
     def __init__(self, conv: nn.Conv2d, dtype: torch.dtype) -> None:
         super().__init__(conv, dtype)
         self.geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
-        self.packed: tuple[torch.Size, Tensor] | None = None
-        self.operators: Any = torch.ops.mkldnn
+        self.packed: tuple[torch.Size, tuple[Any, ...]] | None = None
+        self.convolve: Any = torch.ops.mkldnn._convolution_pointwise
 
     def __call__(self, x: Tensor) -> Tensor:
-        packed = self.packed
-        if packed is None or packed[0] != x.shape:  # the best layout depends on the map's size
-            reorder = self.operators._reorder_convolution_weight
-            packed = self.packed = x.shape, reorder(self.weight, *self.geometry, x.shape)
         activation: Any = self.activation or ("none", [], "")
-        convolve = self.operators._convolution_pointwise.default
-        return convolve(self.laid_out(x), packed[1], self.bias, *self.geometry, *activation)
+        return self.convolve.default(self.laid_out(x), *self._weights(x.shape), *activation)
+
+    def plus(self, x: Tensor, addend: Tensor, relu: bool = False) -> Tensor:
+        then: Any = "add", None, "relu" if relu else None, [], None
+        maps = self.laid_out(x), self.laid_out(addend)
+        return self.convolve.binary(*maps, *self._weights(x.shape), *then)
+
+    def _weights(self, shape: torch.Size) -> tuple[Any, ...]:
+        packed = self.packed
+        if packed is None or packed[0] != shape:  # the best layout depends on the map's size
+            weight = torch.ops.mkldnn._reorder_convolution_weight(
+                self.weight, *self.geometry, shape
+            )
+            packed = self.packed = shape, (weight, self.bias, *self.geometry)
+        return packed[1]
 
 
 class _CudnnConvolution(FusedConvolution):
@@ -82,9 +92,10 @@ class _CudnnConvolution(FusedConvolution):
             out = torch.conv2d(*arguments)
         return self.activation(out) if self.activation else out
 
-    def plus_then_relu(self, x: Tensor, addend: Tensor) -> Tensor:
-        if not self.fusible:
-            return super().plus_then_relu(x, addend)
+    def plus(self, x: Tensor, addend: Tensor, relu: bool = False) -> Tensor:
+        if not (self.fusible and relu):
+            total = self(x).add_(addend)
+            return total.relu_() if relu else total
         return torch.cudnn_convolution_add_relu(
             self.laid_out(x), self.weight, self.laid_out(addend), 1, self.bias, *self.geometry
         )

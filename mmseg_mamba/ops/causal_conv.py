@@ -1,9 +1,11 @@
 """The short causal convolution in front of both Mamba scans."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from .fastest import Race
+from .library import define_operator, is_exporting
 
 
 def causal_conv_silu(tokens: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -12,7 +14,18 @@ def causal_conv_silu(tokens: Tensor, weight: Tensor, bias: Tensor | None) -> Ten
     `tokens` are `(batch, length, channels)`, and `weight` is `(channels, 1, width)`.
     """
     bias = weight.new_zeros(len(weight)) if bias is None else bias
-    return (_ON_GPU if tokens.is_cuda else _with_torch)(tokens, weight, bias)
+    if tokens.is_cuda:
+        return _ON_GPU(tokens, weight, bias)
+    trains = torch.is_grad_enabled() and any(each.requires_grad for each in (tokens, weight, bias))
+    has_kernel = tokens.is_cpu and tokens.dtype in (torch.float32, torch.bfloat16)
+    fused = has_kernel and not trains and not is_exporting()
+    return (CONV_OPERATOR if fused else _with_torch)(tokens, weight, bias)
+
+
+def _with_numba(tokens: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    from .numba_conv import convolve
+
+    return convolve(tokens.detach(), weight, bias)
 
 
 def _with_torch(tokens: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -28,4 +41,9 @@ def _with_causal_conv1d(tokens: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return causal_conv1d_fn(tokens.contiguous().mT, weight[:, 0], bias, activation="silu").mT
 
 
+CONV_OPERATOR = define_operator(
+    "causal_conv_silu(Tensor tokens, Tensor weight, Tensor bias) -> Tensor",
+    _with_numba,
+    lambda tokens, *_: tokens.new_empty(tokens.shape),
+)
 _ON_GPU = Race({"torch": _with_torch, "causal-conv1d": _with_causal_conv1d})

@@ -8,7 +8,7 @@ import torch
 from numba import njit, prange
 from torch import Tensor
 
-from .numba_bridge import torch_threads
+from .numba_bridge import as_bits, torch_threads
 from .simd import LANES, fma, load, splat, store
 
 _PIXELS_A_JOB = 256
@@ -63,10 +63,9 @@ def _attend(
 
 
 def _by_pixel(maps: Tensor) -> np.ndarray:
-    """`(N, pixels, channels)`, sharing a channels-last map's memory; bfloat16 as its bits."""
-    rows = maps.permute(0, 2, 3, 1).contiguous()
-    rows = rows.view(torch.int16) if rows.dtype == torch.bfloat16 else rows
-    return rows.numpy().reshape(len(rows), -1, rows.shape[3])
+    """`(N, pixels, channels)`, sharing a channels-last map's memory."""
+    rows = as_bits(maps.permute(0, 2, 3, 1))
+    return rows.reshape(len(rows), -1, rows.shape[3])
 
 
 def attended_sum(
@@ -81,7 +80,9 @@ def attended_sum(
     The attention is the two `layers` on the channels' means, with a GELU and then a sigmoid.
     """
     out = torch.empty_like(features, memory_format=torch.channels_last)
-    each_gate = np.empty((len(out), 0), np.float32) if gates is None else _by_pixel(gates.float())
+    each_gate = (
+        np.empty((out.shape[0], 0), np.float32) if gates is None else _by_pixel(gates.float())
+    )
     maps = zip(*map(_by_pixel, (base.to(out.dtype), features, out)), each_gate, strict=True)
     with torch_threads():
         for own_base, own_features, own_out, own_gates in maps:

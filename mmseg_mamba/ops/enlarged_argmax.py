@@ -10,7 +10,7 @@ from .numba_bridge import as_arrays, torch_threads
 
 
 @lru_cache(maxsize=16)
-def _sources(size: int, source: int, align_corners: bool) -> tuple[np.ndarray, np.ndarray]:
+def sources(size: int, source: int, align_corners: bool) -> tuple[np.ndarray, np.ndarray]:
     """As torch samples: where each source cell's outputs start, and the next cell's weight in each."""
     steps = np.arange(size, dtype=np.float32)
     if align_corners:
@@ -81,7 +81,7 @@ def enlarged_argmax(
     logits: Tensor, size: tuple[int, ...], align_corners: bool, limit: float
 ) -> np.ndarray:
     """uint8 `size` from `(classes, h, w)`. A single channel gives 1 where it exceeds `limit`."""
-    rows, columns = (_sources(size[i], logits.shape[i + 1], align_corners) for i in (0, 1))
+    rows, columns = (sources(size[i], logits.shape[i + 1], align_corners) for i in (0, 1))
     (by_pixel,), out = as_arrays(logits.permute(1, 2, 0)), np.empty(size, np.uint8)
     with torch_threads():
         _choose(by_pixel, limit, *rows, *columns, out)

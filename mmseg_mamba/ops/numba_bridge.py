@@ -17,6 +17,12 @@ def as_arrays(*tensors: torch.Tensor) -> tuple[np.ndarray, ...]:
     return tuple(tensor.detach().contiguous().float().numpy() for tensor in tensors)
 
 
+def as_bits(tensor: torch.Tensor) -> np.ndarray:
+    """Contiguous float32 as it is, or bfloat16 as the int16 that `simd` loads and stores."""
+    tensor = tensor.contiguous()
+    return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
 @contextmanager
 def torch_threads() -> Iterator[int]:
     """Yield the number of threads that `numba.prange` will use inside the block."""

@@ -39,11 +39,12 @@ class UNetHead(PyramidHead):
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
         x, *skips = reversed(self._transform_inputs(inputs))
         for narrow, block, skip in zip(self.narrow, self.blocks, skips, strict=True):
-            enlarged = F.interpolate(
-                narrow(x), skip.shape[2:], mode="bilinear", align_corners=self.align_corners
-            )
-            x = block(torch.cat([skip, enlarged], 1))
+            x = block(self.join(skip, narrow(x)))
         return self.cls_seg(x)
+
+    def join(self, skip: Tensor, coarse: Tensor) -> Tensor:
+        size, aligned = skip.shape[2:], self.align_corners
+        return torch.cat([skip, F.interpolate(coarse, size, None, "bilinear", aligned)], 1)
 
 
 @MODELS.register_module()

@@ -21,7 +21,8 @@ class RecombineAttention(nn.Module):
 
     def forward(self, detail: Tensor, context: Tensor) -> Tensor:
         both = detail + context
-        profiles = torch.cat([mean_over(both, (3,)), both.amax(2)], 2)[..., None]
+        highest = both.permute(0, 2, 3, 1).amax(1).mT  # fast only with the channels last
+        profiles = torch.cat([mean_over(both, (3,)), highest], 2)[..., None]
         rows, columns = self.encode(profiles).split(list(both.shape[2:]), 2)
         # Multiplied with the channels last, so that the gate has the layout of the maps.
         gate = self.by_row(rows).permute(0, 2, 3, 1) * self.by_column(columns).permute(0, 3, 2, 1)

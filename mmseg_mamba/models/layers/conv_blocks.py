@@ -13,7 +13,9 @@ GELU: Part = {"type": "GELU"}
 
 def mean_over(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     """Not `x.mean`, whose gradient is a full channels-first map that slows the layers before it."""
-    total = x.sum(axes, dtype=torch.promote_types(x.dtype, torch.float32))
+    exact = torch.promote_types(x.dtype, torch.float32)
+    # With the channels last, as they lie; any other way is many times slower.
+    total = x.movedim(1, -1).sum([axis - 1 for axis in axes], dtype=exact).movedim(-1, 1)
     return (total / (x.numel() // total.numel())).to(x.dtype)
 
 

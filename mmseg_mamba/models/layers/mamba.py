@@ -101,4 +101,8 @@ class MambaMixer(nn.Module):
         weight = self.direction_proj.weight.unflatten(1, (len(y), -1)).permute(1, 2, 0)
         logits = (y.flatten(1, 2) @ weight).sum(0) + self.direction_proj.bias
         shares = logits.T.softmax(0).unflatten(1, y.shape[1:3]).to(y.dtype)
-        return (y * shares[..., None]).sum(0)
+        (merged, *directions), (first, *others) = y.unbind(), shares[..., None].unbind()
+        merged = merged * first
+        for direction, share in zip(directions, others, strict=True):
+            merged.addcmul_(direction, share)  # in place: these are the network's largest maps
+        return merged
