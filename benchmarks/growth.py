@@ -4,12 +4,14 @@ import argparse
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
 import torch
 from measure import hardware, peak_bytes, time_interleaved
 
+from mmseg_mamba import Predictor
 from mmseg_mamba.cli.process import quieten_libraries, use_huge_pages
+from mmseg_mamba.engine.benchmark import untrained
 from mmseg_mamba.engine.configs import load_config
-from mmseg_mamba.model_file import build_network
 from mmseg_mamba.ops import chunked_scan
 
 HYBRIDSEG = ("quick/hybridseg", "hybridseg/hybridseg_1xb16-800e_railsem19-256x256")
@@ -31,8 +33,11 @@ def scan_call(backend: str, device: str, length: int) -> Callable[[], object]:
 
 
 def network_call(name: str, device: str, side: int) -> Callable[[], object]:
-    network = build_network(load_config(name).model, name).to(device).requires_grad_(False)
-    return partial(network, torch.randn(1, 3, side, side, device=device))
+    config = load_config(name, {"model.test_cfg.mode": "whole"})
+    predictor = Predictor.from_card(*untrained(config), name, device)
+    return partial(
+        predictor, np.random.default_rng(0).integers(256, size=(side, side, 3), dtype=np.uint8)
+    )
 
 
 def main() -> None:
@@ -46,7 +51,9 @@ def main() -> None:
     works = {
         f"Mamba-2's scan with backward, `{backend}`": (partial(scan_call, backend), 33_000, 330_000)
         for backend in ("auto", "torch")
-    } | {f"`{name}`, forward": (partial(network_call, name), 256, 1024) for name in HYBRIDSEG}
+    } | {
+        f"`{name}`, picture to mask": (partial(network_call, name), 256, 1024) for name in HYBRIDSEG
+    }
     print(f"{hardware(device)}\n| Work | Sizes | ms | Ratio | Peak MB | Ratio |\n{'|---' * 6}|")
     for name, (make, *sizes) in works.items():
         calls = {str(size): make(device, size) for size in sizes}

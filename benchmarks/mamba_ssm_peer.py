@@ -3,7 +3,6 @@
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from causal_conv1d import causal_conv1d_fn
 from mamba_ssm.ops.selective_scan_interface import selective_scan_fn
 from torch import Tensor
@@ -55,4 +54,4 @@ def mixer_forward(mixer: MambaMixer, tokens: Tensor) -> Tensor:
     delta = mixer.dt_proj.weight.unflatten(0, (directions, -1)) @ low_rank
     y = scan_in_order(x, delta, -mixer.A_log.exp(), B, C, mixer.D, mixer.dt_proj.bias)
     y = Reordered.apply(y, inverse, order, False).permute(1, 0, 3, 2)
-    return mixer.out_proj(mixer._merged(y) * F.silu(gate)).unflatten(1, size)
+    return mixer.gated(y, gate).unflatten(1, size)

@@ -78,14 +78,14 @@ class TorchEngine:
             precision = next(
                 (name for name in native_half_types(device) if safe.get(name)), "float32"
             )
-        choose_backend(device)
+        backend = choose_backend(device)
         self.network, self.device, self.precision = network.to(device), device, precision
         self.out_channels, self.align_corners = network.out_channels, network.align_corners
         self.threshold = network.decode_head.threshold
         self.prepare = Normaliser(network.data_preprocessor, card.input.band_count, device)
         exact_first = card.training.get("float32_layers", {}).get(precision, 0)
         pack_convolutions(network, device, getattr(torch, precision), exact_first)
-        if device.type == "cpu":
+        if backend == "numba":
             take_shortcuts(network)
         self.run = Replayed(self._forward) if device.type == "cuda" else self._forward
 

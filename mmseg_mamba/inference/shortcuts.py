@@ -8,9 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..models.backbones import SADMEncoder
 from ..models.decode_heads import HyMambaHead, UNetHead
 from ..models.layers.conv_blocks import ChannelAttention, EnhancedVGGBlock
+from ..models.layers.deformable_mamba import DeformableMambaBlock, DeformableSampler
 from ..models.layers.enhancers import FrequencyEnhancer, MultiScaleEnhancer, SkipEnhancer
+from ..models.layers.mamba import MambaMixer
 from ..models.layers.mamba_fusion import MambaFusion
 from .fused_conv import FusedConvolution
 
@@ -20,6 +23,7 @@ Forward = Callable[[Tensor], Tensor]
 def take_shortcuts(network: nn.Module) -> None:
     """In place, once the weights are final."""
     from ..ops.enlarged_join import enlarged_join
+    from .banded import deformable_mamba, with_shared_scratch
 
     block: Any
     for block in network.modules():
@@ -42,8 +46,16 @@ def take_shortcuts(network: nn.Module) -> None:
             )
         elif type(block) is MambaFusion:
             block.forward = partial(_in_float32, block.forward)
+        elif type(block) is DeformableMambaBlock and _has_stock_parts(block):
+            block.forward = partial(deformable_mamba, block)
+        elif type(block) is SADMEncoder:
+            block.forward = partial(with_shared_scratch, block.forward)
         elif type(block) in (UNetHead, HyMambaHead):
             block.join = partial(enlarged_join, align_corners=block.align_corners)
+
+
+def _has_stock_parts(block: DeformableMambaBlock) -> bool:
+    return type(block.mixer) is MambaMixer and type(block.sampling) is DeformableSampler
 
 
 def _fused(conv: nn.Module) -> bool:

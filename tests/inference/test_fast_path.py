@@ -11,7 +11,7 @@ from mmseg_mamba import Predictor
 from mmseg_mamba.compat import usable_device
 from mmseg_mamba.engine import benchmark, half_precision
 from mmseg_mamba.engine.configs import load_config
-from mmseg_mamba.inference import cuda_graph, engine, fused_conv
+from mmseg_mamba.inference import banded, cuda_graph, engine, fused_conv
 from mmseg_mamba.model_file import build_network, read_checkpoint
 from mmseg_mamba.ops.enlarged_argmax import enlarged_argmax
 
@@ -33,15 +33,17 @@ def random_model(name, size=(64, 96)):
 
 
 @pytest.mark.parametrize("name", [*OURS, "ddrnet", "pidnet", "segformer"])
-def test_the_frozen_network_computes_what_the_plain_one_does(name):
+def test_the_frozen_network_computes_what_the_plain_one_does(name, monkeypatch):
+    monkeypatch.setattr(banded, "_BAND", 2000)
     card, weights = random_model(name)
     plain, fast = (
         build_network(card.network, name),
         Predictor.from_card(card, weights, name, "cpu").engine,
     )
     plain.load_state_dict(weights)
-    for size in (64, 96), (96, 32), (64, 96):
-        inputs = torch.randn(1, 3, *size)
+    odd = [(2, 3, 37, 51)] * (name in OURS)
+    for shape in (1, 3, 64, 96), (1, 3, 96, 32), *odd, (1, 3, 64, 96):
+        inputs = torch.randn(shape)
         with torch.no_grad():
             expected = plain.encode_decode(inputs, [{"img_shape": inputs.shape[2:]}])
             assert_close(fast(inputs), expected, rtol=0, atol=1e-4 * expected.abs().max().item())

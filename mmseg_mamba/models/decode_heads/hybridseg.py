@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from mmcv.cnn import ConvModule
 from mmengine.model import BaseModule
 from mmseg.registry import MODELS
@@ -53,11 +54,19 @@ class GatedDecoderHead(PyramidHead):
         for index, skip in enumerate(skips):
             below = self.enlarge[index](levels[-1])[..., : skip.shape[2], : skip.shape[3]]
             skip, below = skip.permute(0, 2, 3, 1), below.permute(0, 2, 3, 1)
-            gate = self.gates[index](torch.cat([skip, below], -1)).sigmoid() if self.gates else 0.5
             levels.append(
-                self.convs[index + 1]((below + gate * (skip - below)).permute(0, 3, 1, 2))
+                self.convs[index + 1](self._mixed(index, skip, below).permute(0, 3, 1, 2))
             )
         return levels
+
+    def _mixed(self, index: int, skip: Tensor, below: Tensor) -> Tensor:
+        if not self.gates:
+            return (skip + below) / 2
+        # The projection of the joined maps, as a sum that spares joining them.
+        gate: Any = self.gates[index]
+        for_skip, for_below = gate.weight.chunk(2, 1)
+        share = (F.linear(skip, for_skip, gate.bias) + F.linear(below, for_below)).sigmoid()
+        return torch.addcmul(below, share, skip - below)
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
         return self.cls_seg(self.decode(inputs)[-1])

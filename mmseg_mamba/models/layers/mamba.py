@@ -82,17 +82,21 @@ class MambaMixer(nn.Module):
         x = causal_conv_silu(x, self.conv1d.weight, self.conv1d.bias)
         projected = self.x_proj(x).unflatten(-1, (directions, -1)).permute(2, 0, 1, 3)
         low_rank, B, C = projected.split(self.split_sizes, -1)
-        y, _ = selective_scan(
-            x[None],
-            self.dt_proj(low_rank.flatten(1, 2)).unflatten(1, (batch, -1)),
-            -self.A_log.float().exp().unflatten(0, (directions, -1)),
-            B,
-            C,
-            self.D.view(directions, -1),
-            self.dt_proj.bias.view(directions, -1),
-            scan_orders(self.orders, height, width, tokens.device),
-        )
-        return self.out_proj(self._merged(y) * F.silu(gate)).unflatten(1, (height, width))
+        delta = self.dt_proj(low_rank.flatten(1, 2)).unflatten(1, (batch, -1))
+        A, D, bias = self.scan_weights()
+        order = scan_orders(self.orders, height, width, tokens.device)
+        y, _ = selective_scan(x[None], delta, A, B, C, D, bias, order)
+        return self.gated(y, gate).unflatten(1, (height, width))
+
+    def scan_weights(self) -> tuple[Tensor, Tensor, Tensor]:
+        """A, D and the step's bias, each with the directions first."""
+        A, D, bias = -self.A_log.float().exp(), self.D, self.dt_proj.bias
+        by_direction = (len(self.orders), -1)
+        return A.unflatten(0, by_direction), D.view(by_direction), bias.view(by_direction)
+
+    def gated(self, y: Tensor, gate: Tensor) -> Tensor:
+        """The output, from the scan's `(directions, N, length, channels)`."""
+        return self.out_proj(self._merged(y) * F.silu(gate))
 
     def _merged(self, y: Tensor) -> Tensor:
         if self.direction_proj is None:

@@ -212,9 +212,13 @@ def _channel_parts(sequences: int, channels: int, threads: int) -> int:
     return min(threads // math.gcd(sequences, threads), math.ceil(channels / LANES))
 
 
-def forward(inputs: ScanInputs, softplus: bool, every_chunk: bool) -> tuple[Tensor, Tensor]:
+def forward(
+    inputs: ScanInputs, softplus: bool, every_chunk: bool, y: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """`y` may be a contiguous float32 `delta`, since each tile is read before it is written."""
     directions, batch, _, channels = inputs.delta.shape
-    y, states = inputs.new_tokens(inputs.delta, torch.float32), inputs.new_states(every_chunk)
+    y = inputs.new_tokens(inputs.delta, torch.float32) if y is None else y
+    states = inputs.new_states(every_chunk)
     outputs = (*_arrays(inputs, y), states.numpy())
     with torch_threads() as threads:
         parts = _channel_parts(directions * batch, channels, threads)
