@@ -15,7 +15,6 @@ from ..model_file import ModelCard, build_network, weight_mismatch
 from ..ops import choose_backend
 from .cuda_graph import Replayed
 from .frozen import fold_norms, pack_convolutions
-from .shortcuts import take_shortcuts
 
 PRECISIONS = ("auto", "float32", "float16", "bfloat16")
 
@@ -86,6 +85,8 @@ class TorchEngine:
         exact_first = card.training.get("float32_layers", {}).get(precision, 0)
         pack_convolutions(network, device, getattr(torch, precision), exact_first)
         if backend == "numba":
+            from .shortcuts import take_shortcuts
+
             take_shortcuts(network)
         self.run = Replayed(self._forward) if device.type == "cuda" else self._forward
 

@@ -76,28 +76,43 @@ class _OneDnnConvolution(FusedConvolution):
 class _CudnnConvolution(FusedConvolution):
     """Eager torch casts the weights, adds the bias and activates in a kernel each."""
 
-    activations = {nn.ReLU: torch.relu_}
+    activations = {nn.ReLU: True}
 
     def __init__(self, conv: nn.Conv2d, dtype: torch.dtype) -> None:
         super().__init__(conv, dtype)
         self.geometry: Any = (conv.stride, conv.padding, conv.dilation, conv.groups)
         # cuDNN's fused kernels are for tensor cores, which take channels in eights.
         self.fusible = conv.groups == 1 and conv.in_channels % 8 == conv.out_channels % 8 == 0
+        self.tried_on: set[torch.Size] = set()
 
     def __call__(self, x: Tensor) -> Tensor:
-        arguments: Any = self.laid_out(x), self.weight, self.bias, *self.geometry
-        if self.activation and self.fusible:
-            return torch.cudnn_convolution_relu(*arguments)
-        with torch.autocast("cuda", enabled=False):  # some layers are meant to be float32
-            out = torch.conv2d(*arguments)
-        return self.activation(out) if self.activation else out
+        return self._run(self.laid_out(x), None, bool(self.activation))
 
     def plus(self, x: Tensor, addend: Tensor, relu: bool = False) -> Tensor:
-        if not (self.fusible and relu):
-            total = self(x).add_(addend)
-            return total.relu_() if relu else total
+        return self._run(self.laid_out(x), self.laid_out(addend), relu)
+
+    def _run(self, x: Tensor, addend: Tensor | None, relu: bool) -> Tensor:
+        if relu and self.fusible and x.shape in self.tried_on:
+            return self._fused(x, addend)
+        with torch.autocast(x.device.type, enabled=False):  # some layers are meant to be float32
+            out = torch.conv2d(x, self.weight, self.bias, *self.geometry)
+        out = out if addend is None else out.add_(addend)
+        out = out.relu_() if relu else out
+        if relu and self.fusible:
+            # cuDNN picks a kernel for each shape, and does not have one for every shape.
+            try:
+                error = (self._fused(x, addend) - out).abs().max()
+                self.fusible = bool(error <= 0.02 * out.max())
+                self.tried_on.add(x.shape)
+            except RuntimeError:
+                self.fusible = False
+        return out
+
+    def _fused(self, x: Tensor, addend: Tensor | None) -> Tensor:
+        if addend is None:
+            return torch.cudnn_convolution_relu(x, self.weight, self.bias, *self.geometry)
         return torch.cudnn_convolution_add_relu(
-            self.laid_out(x), self.weight, self.laid_out(addend), 1, self.bias, *self.geometry
+            x, self.weight, addend, 1, self.bias, *self.geometry
         )
 
 

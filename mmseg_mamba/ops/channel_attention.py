@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from numba import njit, prange
 from torch import Tensor
 
@@ -62,29 +61,24 @@ def _attend(
             store(out, (p, c), count, fma(scaled, gate, load(base, (p, c), count) * shares[0]))
 
 
-def _by_pixel(maps: Tensor) -> np.ndarray:
-    """`(N, pixels, channels)`, sharing a channels-last map's memory."""
-    rows = as_bits(maps.permute(0, 2, 3, 1))
-    return rows.reshape(len(rows), -1, rows.shape[3])
-
-
 def attended_sum(
     base: Tensor,
     features: Tensor,
-    gates: Tensor | None,
+    gates: np.ndarray | None,
     layers: Sequence[np.ndarray],
     shares: tuple[float, float],
 ) -> Tensor:
     """`shares[0] * base + shares[1] * attention(features * gates)`, in float32 or bfloat16.
 
-    The attention is the two `layers` on the channels' means, with a GELU and then a sigmoid.
+    `gates` are `(N, H * W)`. The attention is the two `layers` on the channels' means, with a GELU
+    and then a sigmoid.
     """
-    out = torch.empty_like(features, memory_format=torch.channels_last)
-    each_gate = (
-        np.empty((out.shape[0], 0), np.float32) if gates is None else _by_pixel(gates.float())
-    )
-    maps = zip(*map(_by_pixel, (base.to(out.dtype), features, out)), each_gate, strict=True)
+    batch, channels, height, width = features.shape
+    out = features.new_empty((batch, height, width, channels))
+    maps = (base.to(out.dtype).permute(0, 2, 3, 1), features.permute(0, 2, 3, 1), out)
+    bases, rows, results = (as_bits(each).reshape(batch, -1, channels) for each in maps)
+    gates = np.empty((batch, 0), np.float32) if gates is None else gates
     with torch_threads():
-        for own_base, own_features, own_out, own_gates in maps:
-            _attend(own_base, own_features, own_gates.ravel(), layers, shares, own_out)
-    return out
+        for n in range(batch):
+            _attend(bases[n], rows[n], gates[n], layers, shares, results[n])
+    return out.permute(0, 3, 1, 2)

@@ -11,7 +11,7 @@ from .numba_bridge import as_arrays, torch_threads
 
 @lru_cache(maxsize=16)
 def sources(size: int, source: int, align_corners: bool) -> tuple[np.ndarray, np.ndarray]:
-    """As torch samples: where each source cell's outputs start, and the next cell's weight in each."""
+    """As torch samples: where each source cell's outputs start, and the next one's weights."""
     steps = np.arange(size, dtype=np.float32)
     if align_corners:
         places = steps * np.float32((source - 1) / max(size - 1, 1))

@@ -14,6 +14,7 @@ from mmseg_mamba.engine.configs import load_config
 from mmseg_mamba.inference import banded, cuda_graph, engine, fused_conv
 from mmseg_mamba.model_file import build_network, read_checkpoint
 from mmseg_mamba.ops.enlarged_argmax import enlarged_argmax
+from mmseg_mamba.ops.enlarged_join import enlarged_join
 
 from ..helpers import scene
 
@@ -49,6 +50,38 @@ def test_the_frozen_network_computes_what_the_plain_one_does(name, monkeypatch):
             assert_close(fast(inputs), expected, rtol=0, atol=1e-4 * expected.abs().max().item())
     if name in OURS:
         assert not any(isinstance(part, torch.nn.BatchNorm2d) for part in fast.network.modules())
+
+
+@pytest.mark.parametrize("cudnn", ["right", "wrong", "unable"])
+def test_cudnns_fused_kernels_are_used_only_once_they_have_agreed(cudnn, monkeypatch):
+    """With stand-ins for those kernels, so this tests the calls and the check."""
+    calls = []
+
+    def add_relu(x, weight, addend, alpha, bias, *geometry):
+        calls.append(1)
+        if cudnn == "unable":
+            raise RuntimeError("no engine")
+        return (torch.conv2d(x, weight, bias, *geometry) + alpha * addend).relu() + (
+            cudnn == "wrong"
+        )
+
+    monkeypatch.setattr(torch, "cudnn_convolution_add_relu", add_relu)
+    monkeypatch.setattr(torch, "cudnn_convolution_relu", lambda x, w, *a: add_relu(x, w, 0, 1, *a))
+    conv, x = torch.nn.Conv2d(8, 8, 3, 1, 2, 2).requires_grad_(False), torch.randn(1, 8, 5, 6)
+    first, last = (fused_conv._CudnnConvolution(conv, torch.float32) for _ in range(2))
+    assert first.take(torch.nn.ReLU())
+    for _ in range(3):
+        assert_close(last.plus(first(x), x, relu=True), (conv(conv(x).relu()) + x).relu())
+    assert len(calls) == (6 if cudnn == "right" else 2)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("align_corners", [False, True])
+def test_a_skip_is_joined_with_the_enlarged_map(dtype, align_corners):
+    skip, coarse = torch.randn(2, 19, 9, 14).to(dtype), torch.randn(2, 21, 5, 3).to(dtype)
+    enlarged = F.interpolate(coarse.float(), (9, 14), None, "bilinear", align_corners)
+    expected = torch.cat([skip, enlarged.to(dtype)], 1)
+    assert_close(enlarged_join(skip, coarse, align_corners), expected)
 
 
 @pytest.mark.parametrize("classes", [1, 2, 7])

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from mmseg_mamba.ops import deformable_sample
+from mmseg_mamba.ops.deformable import operator
 
 from .reference import assert_all_close, in_float64, outputs_and_gradients
 
@@ -15,6 +16,7 @@ from .reference import assert_all_close, in_float64, outputs_and_gradients
 def device(backend, monkeypatch):
     """Sampling follows the scan's back end."""
     monkeypatch.setenv("MMSEG_MAMBA_SCAN", backend.name)
+    assert operator._backend(torch.device(backend.device)) == backend.name
     return backend.device
 
 
@@ -86,6 +88,21 @@ def test_deterministic_mode_gives_the_same_bits(device):
     inputs = {name: t.to(device) for name, t in make_inputs(2, 16, 2, side, side).items()}
     first, second = (results(deformable_sample, inputs) for _ in range(2))
     assert all(torch.equal(first[name], second[name]) for name in first)
+
+
+@pytest.mark.parametrize("backend", ["triton"], indirect=True)
+def test_a_gpu_kernel_with_wrong_gradients_is_passed_over(device, monkeypatch):
+    monkeypatch.setattr(operator, "_triton_works", operator._triton_works.__wrapped__)
+    monkeypatch.setattr(operator, "_backward", lambda features, points, *_: [features, points])
+    with pytest.warns(UserWarning, match="without Triton"):
+        assert operator._backend(torch.device(device)) == "torch"
+
+
+@pytest.mark.skipif(torch.__version__ < "2.4", reason="needs traceable operators")
+def test_opcheck():
+    tensors = [t.requires_grad_() for t in operator._for_kernels(**make_inputs(2, 6, 2, 3, 4))]
+    outcome = torch.library.opcheck(operator.SAMPLE_OPERATOR, (*tensors, "numba"))
+    assert set(outcome.values()) == {"SUCCESS"}
 
 
 @pytest.mark.skipif(torch.__version__ < "2.6", reason="needs the current ONNX exporter")
