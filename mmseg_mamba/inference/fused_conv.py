@@ -1,5 +1,6 @@
 """A convolution with its bias and activation in one call, and its weights made ready once."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import torch
@@ -114,6 +115,15 @@ class _CudnnConvolution(FusedConvolution):
         return torch.cudnn_convolution_add_relu(
             x, self.weight, addend, 1, self.bias, *self.geometry
         )
+
+
+def packed_linear(weight: Tensor) -> Callable[[Tensor], Tensor]:
+    """`x @ weight.T` on a CPU. On AMD's, oneDNN does it over twice as fast as torch's MKL."""
+    if kind_for(weight.device) is not _OneDnnConvolution:
+        return lambda x: x @ weight.T
+    operators: Any = torch.ops.mkldnn
+    packed = operators._reorder_linear_weight(weight.contiguous(), None)
+    return lambda x: operators._linear_pointwise.default(x, packed, None, "none", [], "")
 
 
 def kind_for(device: torch.device) -> type[FusedConvolution] | None:

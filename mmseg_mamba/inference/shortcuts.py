@@ -21,7 +21,7 @@ from ..models.layers.mamba_fusion import MambaFusion
 from ..ops.channel_attention import attended_sum
 from ..ops.enlarged_join import enlarged_join
 from ..ops.spatial_gate import spatial_gate
-from .banded import deformable_mamba, with_shared_scratch
+from .banded import BandedMixer, deformable_mamba, with_shared_scratch
 from .fused_conv import FusedConvolution
 
 Forward = Callable[[Tensor], Tensor]
@@ -123,6 +123,7 @@ _SHORTCUTS: dict[type, Callable[[Any], Forward]] = {
     SkipEnhancer: _skip,
     MultiScaleEnhancer: _multi_scale,
     FrequencyEnhancer: _frequency,
+    MambaMixer: BandedMixer,
     MambaFusion: _in_float32,
     DeformableMambaBlock: _deformable_mamba,
     SADMEncoder: lambda block: partial(with_shared_scratch, block.forward),
