@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-from measure import hardware, peak_bytes, time_interleaved, time_once
+from measure import hardware, peak_bytes, print_table, time_interleaved, time_once
 from scan_contenders import STATE, Contender, Shape, contenders
 
 from mmseg_mamba.ops import choose_backend, selective_scan
@@ -67,6 +67,28 @@ def _print_table(
     print("| geometric mean |", " | ".join([""] * len(names) + means), "|")
 
 
+def _print_limits(rounds: int) -> None:
+    """The scan's rate beside the processor's, which a large float32 convolution shows."""
+    shape = SHAPES[2]
+    scan = contenders(shape, "cpu")["selective_scan"]
+    maps = torch.randn(1, 256, 64, 64).contiguous(memory_format=torch.channels_last)
+    weights = torch.randn(256, 256, 3, 3).contiguous(memory_format=torch.channels_last)
+    calls = {
+        "forward": scan.forward,
+        "with backward": scan.with_backward,
+        "convolution": lambda: torch.conv2d(maps, weights),
+    }
+    work = [scan.grad_y.numel() * STATE] * 2 + [62 * 62 * weights.numel()]
+    rows = []
+    for threads in 1, torch.get_num_threads():
+        torch.set_num_threads(threads)
+        times = time_interleaved(calls, "cpu", rounds).values()
+        rates = (f"{count / t.median / 1e9:.1f}" for count, t in zip(work, times, strict=True))
+        rows.append([str(threads), *rates])
+    title = f"Billions a second: state updates at {shape}, and multiply-adds"
+    print_table(title, ["threads", *calls], rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
@@ -88,6 +110,8 @@ def main() -> None:
     for which in PASSES:
         _print_table(f"Time, {which} (ms)", times[which], lambda timing: timing.median, str)
 
+    if device == "cpu":
+        _print_limits(arguments.rounds)
     if device == "cpu" and platform.libc_ver()[0] != "glibc":
         return
     # In a process whose allocator returns memory at once, so that one call can't hide in another's.

@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 import rasterio
 from measure import hardware, high_water_mark
+from torch import Tensor
 
-from mmseg_mamba.cli.process import quieten_libraries  # isort: skip  (before MMSeg's APIs)
+from mmseg_mamba.cli.process import quieten_libraries, use_huge_pages  # isort: skip
 from mmseg.apis import inference_model, init_model
 
 from mmseg_mamba.datasets.pictures import read_picture
@@ -37,21 +38,31 @@ def write_scene(path: Path, picture: Path, side: int) -> Path:
     return path
 
 
-def ours(run: Path, scene: Path, precision: str) -> tuple[float, int, str]:
+def ours(run: Path, scene: Path, precision: str) -> tuple[float, int, str, str]:
     """From the file to a Cloud-Optimised GeoTIFF and its hectares."""
     quieten_libraries()
+    use_huge_pages()  # as the command does
     choice = ModelChoice(run / "model.pth", "cpu", precision=precision)
-    used, job = (
-        choice.load().engine.precision,
+    engine, job = (
+        choice.load().engine,
         Job(scene, scene.with_name(f"{scene.stem}_{precision}"), True),
     )
+    network, in_network = engine.run, []
+
+    def timed(tiles: Tensor) -> Tensor:
+        began, logits = time.perf_counter(), network(tiles)
+        in_network.append(time.perf_counter() - began)
+        return logits
+
+    engine.run = timed
     start = time.perf_counter()
     outcome = run_job(job, choice, Order(scene=SceneOptions(TILE, STRIDE)))
     assert outcome.error is None, outcome.error
-    return time.perf_counter() - start, high_water_mark(), used
+    seconds = time.perf_counter() - start
+    return seconds, high_water_mark(), engine.precision, f"{seconds / sum(in_network) - 1:.0%}"
 
 
-def stock(run: Path, scene: Path, precision: str) -> tuple[float, int, str]:
+def stock(run: Path, scene: Path, precision: str) -> tuple[float, int, str, str]:
     """From the file to a mask in memory."""
     quieten_libraries()
     sliding = {"mode": "slide", "crop_size": (TILE, TILE), "stride": (STRIDE, STRIDE)}
@@ -59,7 +70,7 @@ def stock(run: Path, scene: Path, precision: str) -> tuple[float, int, str]:
     model = init_model(str(run / "resolved_config.py"), str(run / "model.pth"), "cpu", options)
     start = time.perf_counter()
     inference_model(model, str(scene))
-    return time.perf_counter() - start, high_water_mark(), precision
+    return time.perf_counter() - start, high_water_mark(), precision, ""
 
 
 def main() -> None:
@@ -71,7 +82,7 @@ def main() -> None:
     if read_model(arguments.run / "model.pth")[0].input.resize is not None:
         parser.error("this model resizes its pictures, so MMSeg would shrink the whole scene")
     print(f"{hardware('cpu')}; tile {TILE}, stride {STRIDE}")
-    print("| | Side | Type | Seconds | Peak MB |\n|---|---|---|---|---|")
+    print("| | Side | Type | Seconds | Peak MB | Beyond the network |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         sides = round(arguments.side / 10**0.5), arguments.side
         small, large = (write_scene(Path(scratch, f"{n}.tif"), arguments.picture, n) for n in sides)
@@ -82,9 +93,12 @@ def main() -> None:
             ("MMSeg's slide mode", stock, large, "float32"),
         ]:
             with multiprocessing.get_context("spawn").Pool(1) as pool:
-                seconds, peak, used = pool.apply(contender, (arguments.run, scene, precision))
+                seconds, peak, used, beyond = pool.apply(
+                    contender, (arguments.run, scene, precision)
+                )
             print(
-                f"| {name} | {scene.stem} | {used} | {seconds:.1f} | {peak / 1e6:.0f} |", flush=True
+                f"| {name} | {scene.stem} | {used} | {seconds:.1f} | {peak / 1e6:.0f} | {beyond} |",
+                flush=True,
             )
 
 

@@ -101,7 +101,7 @@ class BandReader:
             # One band at 0 or 255 is a dark or bright pixel; one at -9999 is a gap.
             is_nodata = pixels == raster.nodata
             missing |= is_nodata.all(0) if raster.nodata in (0, 255) else is_nodata.any(0)
-        pixels = pixels.transpose(1, 2, 0) if self.palette is None else self.palette[pixels[0]]
+        pixels = np.stack(pixels, -1) if self.palette is None else self.palette[pixels[0]]
         return with_missing(pixels, missing)
 
 

@@ -38,6 +38,7 @@ class StructureAwarePreprocessing(nn.Module):
         self.alpha = nn.Parameter(torch.tensor(0.5))
 
     def forward(self, images: Tensor) -> Tensor:
+        images = images.contiguous(memory_format=torch.channels_last)
         structures = [conv(images) for conv in self.filters]
         structures += [images - gaussian_blur(images, scale) for scale in self.scales]
         out = images
