@@ -15,7 +15,7 @@ def _convolve(
 ) -> None:
     length, channels = out.shape
     for index in prange(length):
-        t = np.int64(index)
+        t = int(np.int64(index))
         for c in range(0, channels, LANES):
             count = channels - c
             summed = load(bias, (c,), count)

@@ -23,7 +23,7 @@ def _gate(maps: np.ndarray, weight: np.ndarray, bias: float, out: np.ndarray) ->
             for x in range(width if inside else 0):
                 row[x + side // 2] = maps[y - side // 2, x, c]
     for index in prange(height):
-        y = np.int64(index)
+        top = np.int64(index)
         for x in range(0, width, LANES):
             summed = splat(bias)
             for c in range(channels):
@@ -32,10 +32,10 @@ def _gate(maps: np.ndarray, weight: np.ndarray, bias: float, out: np.ndarray) ->
                         0.0
                     )  # its own sum, so that the rows need not wait for each other
                     for j in range(side):
-                        values = load(planes, (c, y + i, x + j), width - x)
+                        values = load(planes, (c, top + i, x + j), width - x)
                         of_row = fma(values, weight[c, i, j], of_row)
                     summed = summed + of_row
-            store(out, (y, x), width - x, 1.0 / (exp2(summed * -LOG2_E) + 1.0))
+            store(out, (top, x), width - x, 1.0 / (exp2(summed * -LOG2_E) + 1.0))
 
 
 def spatial_gate(maps: Tensor, weight: np.ndarray, bias: float) -> np.ndarray:
