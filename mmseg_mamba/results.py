@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .errors import InputError
 from .files import replacing
@@ -40,22 +40,44 @@ def _record(path: Path) -> dict[str, Any]:
         return {}
 
 
-def check_replaceable(path: Path, source: Path | None) -> str | None:
-    """Raise unless `path` is free, or is `source`'s result as we left it. Returns its checksum."""
+def _write_record(path: Path, source: Path | None, **facts: Any) -> None:
+    with replacing(_record_path(path)) as partial:
+        partial.write_text(json.dumps({"origin": _origin(source), **facts}), encoding="utf-8")
+
+
+class Earlier(NamedTuple):
+    """What lies where a result is to go."""
+
+    digest: str | None = None  # if it is a finished result that may be replaced
+    notes: dict[str, Any] | None = None  # with which it was written, if it is still as it was then
+    refusal: str | None = None  # why it may not be replaced
+
+    def check(self) -> None:
+        if self.refusal:
+            raise InputError(self.refusal)
+
+
+def look_at(path: Path, source: Path | None) -> Earlier:
+    """`path` may be replaced if it is free, or is `source`'s result as we left it."""
     if not path.exists():
-        return None
-    record = _record(path)
-    if not record or not path.is_file():
+        return Earlier()
+    record = _record(path) if path.is_file() else {}
+    digest = file_digest(path) if record.get("digest") else None
+    notes = record.get("notes") if digest == record.get("digest") else None
+    if not record:
         reason = "is not an earlier result"
     elif record.get("origin") != _origin(source):
         reason = "is the result for another input"
-    elif record.get("growing"):
-        return None
-    elif (digest := file_digest(path)) not in (record.get("digest"), record.get("replaces")):
-        reason = "has been changed since it was written"
+    elif record.get("growing") or (digest and digest in (record["digest"], record.get("replaces"))):
+        return Earlier(digest, notes)
     else:
-        return digest
-    raise InputError(f"{path} {reason} and would be lost; move it, or choose another folder.")
+        reason = "has been changed since it was written"
+    refusal = f"{path} {reason} and would be lost; move it, or choose another folder."
+    return Earlier(None, notes, refusal)
+
+
+def check_replaceable(path: Path, source: Path | None) -> None:
+    look_at(path, source).check()
 
 
 @contextmanager
@@ -63,20 +85,14 @@ def writing_result(
     path: Path, source: Path | None, notes: dict[str, Any] | None = None
 ) -> Iterator[Path]:
     """Yield a hidden path to write to, which then becomes `path`."""
-    earlier = check_replaceable(path, source)
+    earlier = look_at(path, source)
+    earlier.check()
     with replacing(path) as partial:
         yield partial
         # The record goes first and knows both versions, so a kill in between orphans neither.
-        record = {"origin": _origin(source), "digest": file_digest(partial), "replaces": earlier}
-        with replacing(_record_path(path)) as partial_record:
-            partial_record.write_text(json.dumps(record | {"notes": notes}), encoding="utf-8")
-
-
-def result_notes(path: Path) -> dict[str, Any] | None:
-    """The notes with which `path` was written, if it is still just as it was then."""
-    record = _record(path)
-    intact = record and path.is_file() and file_digest(path) == record.get("digest")
-    return record.get("notes") if intact else None
+        _write_record(
+            path, source, digest=file_digest(partial), replaces=earlier.digest, notes=notes
+        )
 
 
 def recorded_notes(folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
@@ -90,15 +106,10 @@ def recorded_notes(folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
 @contextmanager
 def writing_in_place(path: Path, source: Path | None) -> Iterator[None]:
     """For a result that others read as it grows, and whose own content says if it is finished."""
-
-    def record(**facts: Any) -> None:
-        with replacing(_record_path(path)) as partial:
-            partial.write_text(json.dumps({"origin": _origin(source), **facts}), encoding="utf-8")
-
     check_replaceable(path, source)
-    record(growing=True)
+    _write_record(path, source, growing=True)
     try:
         yield
     finally:
         if path.is_file():
-            record(digest=file_digest(path))
+            _write_record(path, source, digest=file_digest(path))

@@ -5,7 +5,6 @@ import glob
 import hashlib
 import io
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -14,7 +13,7 @@ from typing import Any, NamedTuple
 from ..datasets.image_files import IMAGE_SUFFIXES, MAX_PIXELS, is_tiff, list_images
 from ..errors import InputError
 from ..geo.rasters import open_raster
-from ..results import check_replaceable, file_digest, recorded_notes, result_notes, writing_result
+from ..results import check_replaceable, file_digest, look_at, recorded_notes, writing_result
 from ..version import __version__
 from .predictor import Predictor
 from .products import Job, Order, make_photo_products, make_scene_products
@@ -120,13 +119,16 @@ def run_job(
 ) -> Outcome:
     """Make the job's outputs, unless they are there from the same input, model and options."""
     try:
-        order = _with_earlier_extras(job, order)
-        recipe, paths = _recipe(job, choice, order), job.outputs(order).values()
-        earlier = [result_notes(path) or {} for path in paths]
-        if all(notes.get("recipe") == recipe for notes in earlier):
-            return Outcome(job, earlier[-1], skipped=True)
-        for path in paths:
-            check_replaceable(path, job.image)
+        possible = job.outputs(Order(overlay=True, confidence=True, polygons=True))
+        found = {kind: look_at(path, job.image) for kind, path in possible.items()}
+        # Extras from an earlier run are made again too, or they would contradict the new map.
+        extras: dict[str, Any] = {k: True for k in found if k != "map" and found[k].digest}
+        order = replace(order, **extras)
+        recipe, earlier = _recipe(job, choice, order), [found[kind] for kind in job.outputs(order)]
+        if all((each.notes or {}).get("recipe") == recipe for each in earlier):
+            return Outcome(job, found["map"].notes or {}, skipped=True)
+        for each in earlier:
+            each.check()
         notes: dict[str, Any] = {"recipe": recipe}
         if job.is_scene:
             make_scene_products(choice.load(), job, order, notes, on_tiles)
@@ -137,16 +139,6 @@ def run_job(
         return Outcome(job, {}, error=str(error))
     except OSError as error:
         return Outcome(job, {}, error=f"{job.image} failed: {error}")
-
-
-def _with_earlier_extras(job: Job, order: Order) -> Order:
-    """Extras from an earlier run are made again too, or they would contradict the new map."""
-    extras: dict[str, Any] = {}
-    for kind, path in job.outputs(Order(overlay=True, confidence=True, polygons=True)).items():
-        with suppress(InputError):
-            if kind != "map" and check_replaceable(path, job.image):
-                extras[kind] = True
-    return replace(order, **extras)
 
 
 def _recipe(job: Job, choice: ModelChoice, order: Order) -> str:

@@ -5,6 +5,8 @@ import rasterio
 import torch
 from PIL import Image
 
+from mmseg_mamba import Predictor, results
+
 from ..helpers import refusal, run, save, save_raster, scene, snapshot, visible_files
 
 IMAGE, WATER = scene(0)
@@ -84,3 +86,20 @@ def test_a_users_own_part_comes_in_by_import(trained, tmp_path, monkeypatch, cap
     words = ["predict", "own.pth", save(tmp_path / "a.png", IMAGE), "--out", "out"]
     assert "OwnMixer" in refusal(capsys, *words)
     assert run(*words, "--import", "own_parts") == 0
+
+
+def test_a_rerun_reads_a_result_once_and_again_only_to_replace_it(trained, tmp_path, monkeypatch):
+    words = ["predict", trained.model, save(tmp_path / "a.png", IMAGE), "--out", tmp_path / "out"]
+    assert run(*words, "--overlay") == 0
+    read, digest = [], results.file_digest
+    monkeypatch.setattr(results, "file_digest", lambda path: read.append(path.name) or digest(path))
+    assert run(*words) == 0 and read.count("a_overlay.png") == 1
+    assert run(*words, "--min-size", 2) == 0 and read.count("a_overlay.png") == 1 + 2
+
+
+def test_a_result_that_is_edited_during_a_rerun_is_kept(trained, tmp_path, monkeypatch, capsys):
+    words = ["predict", trained.model, save(tmp_path / "a.png", IMAGE), "--out", tmp_path / "out"]
+    assert run(*words) == 0
+    result, segment = tmp_path / "out/a.png", Predictor.segment
+    monkeypatch.setattr(Predictor, "segment", lambda *a: save(result, WATER) and segment(*a))
+    assert "has been changed" in refusal(capsys, *words, "--min-size", 2)
