@@ -11,10 +11,10 @@ from ..datasets.folder import open_folder
 from ..datasets.presets import PRESETS
 from ..datasets.report import report_of
 from ..datasets.survey import Survey, examine_for_training
-from ..datasets.text import printable
 from ..engine.progress import say
 from ..engine.resolve import checking_progress
 from ..errors import InputError
+from ..text import printable
 from .common import shell_command
 from .scores import print_table
 

@@ -8,13 +8,13 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from ..text import printable
 from .drawing import Palette, as_photo, colour_table, default_palette, overlay
 from .layout import Sample
 from .legend import IGNORED
 from .masks import read_mask
 from .pictures import Picture, read_picture
 from .survey import Survey
-from .text import printable
 
 _COLUMNS, _ROWS = 3, 6
 _SIDE, _GAP, _LINE = 256, 12, 22  # in pixels: a picture, the space around a cell, a line of text

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..text import first_few
 from .folder import Folder
 from .image_files import list_images
 from .legend import Legend, colour_advice
@@ -19,8 +20,7 @@ _MOST_VALUES = 12
 
 
 def _some(files: Sequence[object]) -> str:
-    more = f" and {len(files) - _MOST_NAMED} more" if len(files) > _MOST_NAMED else ""
-    return ", ".join(map(str, files[:_MOST_NAMED])) + more
+    return first_few(files, _MOST_NAMED)
 
 
 def repeats(readings: Readings) -> Iterator[tuple[str, Path, str, Path]]:

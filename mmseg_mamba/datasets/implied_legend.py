@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError
+from ..text import printable
 from .census import Census, take_census
 from .legend import JPEG_NOISE, MAX_CLASSES, OTHER, Legend, distances, listed
 from .masks import Mask, Value, value_rgb
-from .text import printable
 
 _EXAMPLE = "classes:\n  land: 0\n  water: '#0000FF'\nignore: [255]\n"
 _NO_MASKS = "none can be read"

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from ..errors import InputError
+from ..text import first_few
 from .masks import Mask, Value, colour_value, value_rgb
 
 IGNORED = 255
@@ -139,8 +140,7 @@ def value_of_area(mask: Mask, chosen: np.ndarray) -> Value | None:
 
 
 def listed(values: Iterable[Value]) -> str:
-    texts = [str(value) for value in sorted(values, key=value_rgb)]
-    return ", ".join(texts[:12]) + (f" and {len(texts) - 12} more" if len(texts) > 12 else "")
+    return first_few(sorted(values, key=value_rgb), 12)
 
 
 class UnclaimedError(InputError):

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..errors import InputError
+from ..text import printable
 from .image_files import IMAGE_SUFFIXES, is_tiff
 from .layout import Sample, Split, normalised, pair_files
 from .spec import FolderSpec
-from .text import printable
 
 T = TypeVar("T")
 

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError
+from ..text import printable
 from . import findings
 from .cache import OnProgress, read_cached
 from .folder import Folder
 from .layout import Sample
 from .reading import Pair, Reading, read_pair
-from .text import printable
 
 
 @dataclass(frozen=True)

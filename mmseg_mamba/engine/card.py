@@ -9,6 +9,7 @@ from ..datasets.drawing import default_palette
 from ..datasets.legend import MAX_CLASSES
 from ..errors import InputError
 from ..model_file import InputRule, ModelCard, for_inference, plain_data
+from ..text import last_part
 from .configs import dataset_of, loaders_of
 
 LOADING_STEPS = ("LoadBands", "LoadImageFromFile", "LoadLabels", "LoadAnnotations")
@@ -49,7 +50,7 @@ def pretrained_sources(settings: Any) -> list[str]:
     if isinstance(settings, Mapping):
         own = settings.get("checkpoint" if settings.get("type") == "Pretrained" else "pretrained")
         name = settings.get("model_name", settings.get("type")) if own is True else own
-        found = [str(name).replace("\\", "/").rpartition("/")[2]] if own else []
+        found = [last_part(str(name))] if own else []
         return found + pretrained_sources(list(settings.values()))
     if isinstance(settings, list | tuple):
         return [source for item in settings for source in pretrained_sources(item)]

@@ -16,9 +16,9 @@ from ..datasets.dataset import open_folders, shared_class_names
 from ..datasets.findings import too_few_classes
 from ..datasets.folder import Folder
 from ..datasets.survey import BandStatistics, Survey, band_statistics, survey
-from ..datasets.text import printable
 from ..errors import InputError
 from ..models.logits import DEFAULT_THRESHOLD
+from ..text import printable
 from .configs import dataset_of, is_folder_dataset, loaders_of
 from .progress import Meter, say
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from ..errors import InputError
 from ..model_file import ModelCard, load_safely, plain_data, read_checkpoint, weight_mismatch
 from ..models.stem import adapt_stem
+from ..text import first_few
 from .progress import say
 from .work_dir import checkpoints_in, started_from
 
@@ -113,11 +114,10 @@ def load_fitting(network: nn.Module, weights: Mapping[str, Tensor], bands: int, 
         raise InputError(f"{path} is of another network: {share:.0%} of the weights fit.")
     network.load_state_dict(fitting, strict=False)
     fresh = [name for name in own if name not in fitting]
-    shown = ", ".join(fresh[:4]) + (f" and {len(fresh) - 4} more" if fresh[4:] else "")
     return (
         f"Loaded {share:.1%} of the weights from {path}"
         + (f"; adapted to {bands} band(s): {', '.join(adapted)}" if adapted else "")
-        + (f"; not loaded: {shown}" if fresh else "")
+        + (f"; not loaded: {first_few(fresh, 4)}" if fresh else "")
     )
 
 

@@ -10,7 +10,8 @@ from ..errors import InputError
 from ..evaluation.comparison.networks import Run
 from ..evaluation.comparison.table import OBSTACLE_SCORES, SCORES, SCORES_OF_A_CLASS
 from ..evaluation.per_image import per_image_path, read_per_image
-from .training_record import folder_name, read_curves, read_settings
+from ..text import last_part
+from .training_record import read_curves, read_settings
 from .work_dir import CONFIG_FILE
 
 _UNKNOWN = "unknown"
@@ -52,7 +53,7 @@ def _run_of(report: dict[str, Any], metrics_file: Path, label: str) -> Run:
         validation=validation,
         per_image=per_image,
         test_arguments=[
-            *(str(trained_in / name) for name in (CONFIG_FILE, folder_name(str(checkpoint)))),
+            *(str(trained_in / name) for name in (CONFIG_FILE, last_part(str(checkpoint)))),
             *("--data", *report["data"], "--split", report["split"]),
             *["--tta"] * bool(report["tta"]),
             *["--work-dir", str(work_dir)] * (trained_in != work_dir),
@@ -75,7 +76,7 @@ def _conditions(report: Mapping[str, Any], settings: Mapping[str, str]) -> dict[
     roots = (value for key, value in settings.items() if key.endswith(".data_root"))
     pretrained, kept, timing = report["pretrained"], report["checkpoint"], report["timing"]
     found = {
-        "Test data": " + ".join(map(folder_name, report["data"])),
+        "Test data": " + ".join(map(last_part, report["data"])),
         "Split": report["split"],
         "Training data": next(roots, None),
         "Effective batch": report["effective_batch"],

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..evaluation.comparison.networks import Curve
+from ..text import last_part
 from .work_dir import CONFIG_FILE
 
 _SHAPE_THE_MODEL = (
@@ -36,11 +37,6 @@ def read_settings(work_dir: Path) -> dict[str, str] | None:
     }
 
 
-def folder_name(path: str) -> str:
-    """The part of a path that is the same on another machine, which may run another system."""
-    return path.replace("\\", "/").rstrip("/").rpartition("/")[2]
-
-
 def _flattened(key: str, node: ast.expr) -> Iterator[tuple[str, str]]:
     if isinstance(node, ast.Call) and node.keywords and not node.args:  # dict(name=value)
         for entry in node.keywords:
@@ -51,7 +47,7 @@ def _flattened(key: str, node: ast.expr) -> Iterator[tuple[str, str]]:
             yield from _flattened(f"{key}.{index}", item)
     elif key.endswith(".data_root"):
         roots = (part.value for part in ast.walk(node) if isinstance(part, ast.Constant))
-        yield key, " + ".join(folder_name(str(root)) for root in roots)
+        yield key, " + ".join(last_part(str(root)) for root in roots)
     else:
         yield key, ast.unparse(node)
 

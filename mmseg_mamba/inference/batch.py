@@ -14,6 +14,7 @@ from ..datasets.image_files import IMAGE_SUFFIXES, MAX_PIXELS, is_tiff, list_ima
 from ..errors import InputError
 from ..geo.rasters import open_raster
 from ..results import check_replaceable, file_digest, look_at, recorded_notes, writing_result
+from ..text import spreadsheet_text
 from ..version import __version__
 from .predictor import Predictor
 from .products import Job, Order, make_photo_products, make_scene_products
@@ -170,14 +171,10 @@ def write_areas(out: Path) -> Path:
         for label, name, pixels, hectares in areas["rows"]:
             scene, note = path.relative_to(out).as_posix(), areas["why_none"] or ""
             measured = "" if hectares is None else f"{hectares:.6f}"
-            writer.writerow([_as_text(scene), label, _as_text(name), pixels, measured, note])
+            scene, name = spreadsheet_text(scene), spreadsheet_text(name)
+            writer.writerow([scene, label, name, pixels, measured, note])
     text = table.getvalue()
     with writing_result(out / AREAS_FILE, None) as partial:
         # Excel takes UTF-8 for a local code page unless it is marked.
         partial.write_bytes(text.encode("utf-8" if text.isascii() else "utf-8-sig"))
     return out / AREAS_FILE
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

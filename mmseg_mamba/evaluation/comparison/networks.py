@@ -7,6 +7,7 @@ from operator import methodcaller
 from statistics import mean, stdev
 from typing import NamedTuple, TypeVar
 
+from ...text import first_few
 from ..per_image import PerImage
 
 T = TypeVar("T")
@@ -144,6 +145,5 @@ def _other_settings(first: Network, second: Network) -> str | None:
     keys = [key for key in ours | theirs if ours.get(key) != theirs.get(key)]
     # A part that is switched off is one setting on one side, and all its own on the other.
     keys = [key for key in keys if not any(key.startswith(f"{outer}.") for outer in keys)]
-    named, more = keys[:_MOST_SETTINGS_NAMED], len(keys) - _MOST_SETTINGS_NAMED
-    listed = ", ".join(named) + f" and {more} more" * (more > 0)
+    listed = first_few(keys, _MOST_SETTINGS_NAMED)
     return f"{first.name} and {second.name} are not pooled: they differ in {listed}."

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Sequence
 
+from ...text import spreadsheet_text
 from .networks import Network, Spread, differing_conditions
 
 # What `metrics.json` calls a score, and its heading.
@@ -57,6 +58,4 @@ def _cells(heading: str, spread: Spread | None) -> dict[str, str | float]:
 
 
 def _inert(cell: str | float) -> str | float:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula else cell
+    return spreadsheet_text(cell) if isinstance(cell, str) else cell
