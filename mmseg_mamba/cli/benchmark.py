@@ -7,8 +7,8 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
+from ..console import print_table, say
 from ..engine.benchmark import Settings, measure
-from ..engine.progress import say
 from ..errors import InputError
 from .common import (
     add_config_options,
@@ -18,7 +18,6 @@ from .common import (
     import_modules,
 )
 from .process import quieten_libraries, reuse_freed_memory
-from .scores import print_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,18 +5,17 @@ import json
 from pathlib import Path
 from typing import Any
 
+from ..console import print_table, say
 from ..datasets.contact_sheet import contact_sheet
 from ..datasets.drawing import write_png
 from ..datasets.folder import open_folder
 from ..datasets.presets import PRESETS
 from ..datasets.report import report_of
 from ..datasets.survey import Survey, examine_for_training
-from ..engine.progress import say
-from ..engine.resolve import checking_progress
+from ..engine.progress import SPLIT_BY_HASH, checking_progress
 from ..errors import InputError
 from ..text import printable
 from .common import shell_command
-from .scores import print_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -89,7 +88,7 @@ def _print(found: Survey, report: dict[str, Any]) -> None:
         say("")
     say(printable(_summary(report)))
     if folder.split("train").by_hash:
-        say("It has no splits of its own, so it is split by a hash of the names.")
+        say(SPLIT_BY_HASH)
     if splits := [
         split for split, pixels in report["class_pixels"].items() if any(pixels.values())
     ]:

@@ -16,8 +16,8 @@ from ..compat import use_device
 from ..datasets.image_files import is_tiff
 from ..engine.configs import load_config, use_data
 from ..errors import InputError
-from ..inference.batch import expand
 from ..inference.engine import PRECISIONS
+from ..inference.planning import expand
 
 
 class _Settings(DictAction):

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..engine.progress import say
+from ..console import print_table, say
 from ..engine.tested_run import read_run
 from ..engine.work_dir import CONFIG_FILE, METRICS_FILE, MODEL_FILE
 from ..errors import InputError
@@ -12,7 +12,6 @@ from ..evaluation.comparison.networks import Run, flags, pool
 from ..evaluation.comparison.table import as_csv
 from ..results import check_replaceable, writing_result
 from .common import shell_command
-from .scores import print_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,9 +5,9 @@ from itertools import count
 from pathlib import Path
 
 from ..compat import use_device
+from ..console import say
 from ..datasets.generated import write_generated_dataset
 from ..engine.configs import load_config, use_data
-from ..engine.progress import say
 from ..engine.trial import Trial
 from ..engine.work_dir import MODEL_FILE
 from ..errors import InputError

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ..engine.progress import say
+from ..console import say
 from ..errors import InputError
 from ..inference.export import export_onnx
 from .common import add_import_option, import_modules

@@ -9,8 +9,8 @@ import torch
 from mmengine.config import Config
 from mmengine.device import get_device
 
+from ..console import say
 from ..engine.configs import load_config, shipped_configs
-from ..engine.progress import say
 from ..inference.complexity import count_macs, count_parameters
 from ..model_file import build_network
 from ..ops import backend_problems, choose_backend

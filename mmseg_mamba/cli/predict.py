@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..engine.progress import Meter, new_console, say
+from ..console import Meter, new_console, say
 from ..errors import InputError
-from ..inference.batch import ModelChoice, Outcome, plan_jobs, run_job, write_areas
+from ..inference.areas import write_areas
+from ..inference.batch import ModelChoice, Outcome, run_job
 from ..inference.cluster import run_on_ray
 from ..inference.frames import is_video
+from ..inference.planning import plan_jobs
 from ..inference.products import Job, Order
 from ..inference.scene import SceneOptions
 from .common import add_device_option, add_import_option, add_precision_option, import_modules

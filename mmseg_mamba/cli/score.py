@@ -4,11 +4,11 @@ import argparse
 import json
 from pathlib import Path
 
-from ..engine.progress import say
+from ..console import print_table, say
 from ..evaluation.maps import score_maps
 from .common import rasters_in
 from .labels import add_label_options, label_options
-from .scores import print_report, print_table
+from .scores import print_report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

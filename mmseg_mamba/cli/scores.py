@@ -1,44 +1,10 @@
 """Prints scores as tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from rich import box
-from rich.table import Table
-from rich.text import Text
-
-from ..engine.progress import new_console, say
+from ..console import print_table, say, shown
 from ..evaluation.confusion import CLASS_SCORES
-
-
-def _shown(value: float | str | None, digits: int = 2) -> str:
-    return (
-        "-"
-        if value is None
-        else str(value)
-        if isinstance(value, int | str)
-        else f"{value:.{digits}f}"
-    )
-
-
-def print_table(
-    heading: str,
-    columns: Sequence[str],
-    rows: Sequence[tuple[str, Sequence[Any] | Mapping[str, Any]]],
-    digits: int = 2,
-) -> None:
-    """A row's values are in the order of `columns`, or under their names."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    table.add_column(heading, overflow="fold")
-    for column in columns:
-        table.add_column(Text(column), justify="right", overflow="fold")
-    for name, row in rows:
-        values = [row[column] for column in columns] if isinstance(row, Mapping) else row
-        table.add_row(Text(name), *(_shown(value, digits) for value in values))
-    console = new_console()
-    if not console.is_terminal:  # a log has no edge at which to fold
-        console.width = 400
-    console.print(table)
 
 
 def print_scores(title: str, scores: Mapping[str, Any]) -> None:
@@ -46,11 +12,11 @@ def print_scores(title: str, scores: Mapping[str, Any]) -> None:
     means = {score: scores[f"m{score}"] for score in CLASS_SCORES}
     print_table("Class", CLASS_SCORES, [*scores["classes"].items(), ("mean", means)])
     first, *others = scores["classes"]
-    without_background = f" (without background {_shown(scores['ForegroundMIoU'])})"
+    without_background = f" (without background {shown(scores['ForegroundMIoU'])})"
     say(
-        f"mIoU {_shown(scores['mIoU'])}"
+        f"mIoU {shown(scores['mIoU'])}"
         + (without_background if first.lower() == "background" and others[1:] else "")
-        + f", pixel accuracy {_shown(scores['PixelAccuracy'])}, Kappa {_shown(scores['Kappa'])}"
+        + f", pixel accuracy {shown(scores['PixelAccuracy'])}, Kappa {shown(scores['Kappa'])}"
     )
 
 

@@ -10,8 +10,8 @@ from typing import Any
 from mmengine.dist import is_main_process
 
 from ..compat import join_process_group
+from ..console import say
 from ..engine.configs import default_work_dir
-from ..engine.progress import say
 from ..engine.testing import run_trial
 from ..engine.trial import Trial
 from ..engine.work_dir import CONFIG_FILE, METRICS_FILE

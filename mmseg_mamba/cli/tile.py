@@ -3,14 +3,13 @@
 import argparse
 from pathlib import Path
 
+from ..console import Meter, print_table, say
 from ..datasets.from_scenes import tile_scenes
 from ..datasets.scene_labels import SceneLabels
 from ..datasets.splits import USUAL_SPLITS
-from ..engine.progress import Meter, say
 from ..errors import InputError
 from .common import rasters_in, shell_command
 from .labels import add_label_options, label_options
-from .scores import print_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,10 +8,10 @@ from pathlib import Path
 from mmengine.config import Config
 from mmengine.device import get_device
 
+from ..console import clock, say
 from ..engine import PixelRunner, SegRunner
 from ..engine.configs import default_work_dir
 from ..engine.mixed_precision import use_mixed_precision
-from ..engine.progress import clock, say
 from ..engine.work_dir import CONFIG_FILE, MODEL_FILE
 from .common import add_run_options, config_of, shell_command
 from .process import reuse_freed_memory

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..engine.progress import Meter, new_console, say
+from ..console import Meter, new_console, say
 from ..errors import InputError
 from ..inference import Predictor
 from ..inference.frames import FileFrames, Frame, LiveFrames, is_live

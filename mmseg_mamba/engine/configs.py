@@ -78,6 +78,13 @@ def loaders_of(config: Config) -> Iterator[ConfigDict]:
     return (config[key] for key in _LOADERS if config.get(key))
 
 
+def pipelines_of(config: Config) -> list[list[ConfigDict]]:
+    """Each list once: a config may use one in several places."""
+    named = [config.get(f"{use}_pipeline") for use in ("train", "test", "tta")]
+    used = [dataset_of(loader).get("pipeline") for loader in loaders_of(config)]
+    return list({id(pipeline): pipeline for pipeline in named + used if pipeline}.values())
+
+
 def is_folder_dataset(dataset: ConfigDict) -> bool:
     return dataset.get("type") == "FolderDataset"
 

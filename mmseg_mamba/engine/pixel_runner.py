@@ -12,13 +12,14 @@ from mmengine.config import Config
 from mmengine.registry import DefaultScope
 from mmseg.registry import DATASETS, RUNNERS
 
+from ..console import Meter, say
 from ..datasets.transforms.loading import swap_red_and_blue
 from ..errors import InputError
 from ..inference.engine import Normaliser
 from ..model_file import build_network, write_model
 from .card import describe
 from .faults import explaining_faults
-from .progress import Meter, introduce, say
+from .progress import introduce
 from .resolve import resolve
 from .resuming import choose_start
 from .trial import loading_only

@@ -1,8 +1,7 @@
 """Fills in what a recipe leaves to the data: classes, bands, normalisation and the size rule."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,7 +10,7 @@ from mmengine.config import Config, ConfigDict
 from mmengine.device import get_device
 from mmengine.dist import get_world_size
 
-from ..datasets.cache import OnProgress
+from ..console import say
 from ..datasets.dataset import open_folders, shared_class_names
 from ..datasets.findings import too_few_classes
 from ..datasets.folder import Folder
@@ -19,12 +18,12 @@ from ..datasets.survey import BandStatistics, Survey, band_statistics, survey
 from ..errors import InputError
 from ..models.logits import DEFAULT_THRESHOLD
 from ..text import printable
-from .configs import dataset_of, is_folder_dataset, loaders_of
-from .progress import Meter, say
+from .configs import dataset_of, is_folder_dataset, loaders_of, pipelines_of
+from .progress import checking_progress
+from .size_rule import fit_size_rule
 
 T = TypeVar("T")
 
-_DEFAULT_CROP = (512, 512)
 _MOST_WORKERS = 8
 
 
@@ -77,13 +76,13 @@ def resolve(config: Config) -> list[Survey]:
     _fit_normalisation(config, statistics)
     if "mode" not in (config.model.get("test_cfg") or {}):
         sizes = [folder.spec.resize for folder in folders]
-        _fit_size_rule(config, _agreed("'resize' settings", surveys, sizes))
+        fit_size_rule(config, _agreed("'resize' settings", surveys, sizes))
 
     choices = {folder.spec.bands for folder in folders}
     in_order = (None, tuple(range(1, band_count + 1)))
     config.data_facts.bands_vary = len(choices) > 1 and not choices.issubset(in_order)
     bands = choices.pop() if len(choices) == 1 else None
-    for step in (step for pipeline in _pipelines(config) for step in pipeline):
+    for step in (step for pipeline in pipelines_of(config) for step in pipeline):
         if step["type"] == "LoadBands":
             step.clear()
             step["type"] = "LoadBands"
@@ -97,23 +96,6 @@ def resolve(config: Config) -> list[Survey]:
         if len({str(folder.legend.as_plain_data()) for folder in folders}) == 1:
             dataset.legend = folders[0].legend.as_plain_data()
     return surveys
-
-
-@contextmanager
-def checking_progress() -> Iterator[OnProgress]:
-    """Shows nothing until a file has to be read."""
-    meter = None
-    with ExitStack() as stack:
-
-        def on_progress(done: int, total: int) -> None:
-            nonlocal meter
-            meter = meter or stack.enter_context(Meter("Checking", total))
-            meter.update(done)
-            if done == total:  # the next pass over the files has its own pace
-                meter = None
-                stack.close()
-
-        yield on_progress
 
 
 def _checked(folder: Folder, splits: list[str]) -> Survey:
@@ -178,13 +160,6 @@ def _common_pixel_size(sizes: Sequence[float | None]) -> float | None:
     return float(np.median(known))
 
 
-def _pipelines(config: Config) -> list[list[ConfigDict]]:
-    """Each list once: a config may use one in several places."""
-    named = [config.get(f"{use}_pipeline") for use in ("train", "test", "tta")]
-    used = [dataset_of(loader).get("pipeline") for loader in loaders_of(config)]
-    return list({id(pipeline): pipeline for pipeline in named + used if pipeline}.values())
-
-
 def _fit_normalisation(config: Config, bands: BandStatistics) -> None:
     preprocessor = config.model.setdefault("data_preprocessor", ConfigDict(bgr_to_rgb=True))
     if preprocessor.get("type", "SegDataPreProcessor") == "SegDataPreProcessor":
@@ -204,46 +179,6 @@ def _fit_normalisation(config: Config, bands: BandStatistics) -> None:
     # A band that never changes has no scale, only rounding error.
     scale = np.where(bands.maximum > bands.minimum, scale, np.maximum(np.abs(offset), 1))
     preprocessor.update(mean=offset.tolist(), std=scale.tolist(), bgr_to_rgb=True)
-
-
-def _fit_size_rule(config: Config, resize: tuple[int, ...] | None) -> None:
-    """Whole pictures at `resize`; without it, the recipe's crops and tiles of the same size."""
-    preprocessor = config.model.data_preprocessor
-    testing = config.model.test_cfg = config.model.get("test_cfg") or ConfigDict()
-    if resize is None:
-        steps = dataset_of(config.train_dataloader).pipeline
-        crops = (step.crop_size for step in steps if step["type"] == "RandomCrop")
-        # No larger than the pictures, or the network would learn mostly from padding.
-        largest = [side + -side % 32 for side in config.data_facts.largest_picture]
-        crop = tuple(np.minimum(next(crops, _DEFAULT_CROP), largest).tolist())
-        config.model.test_cfg = {
-            "mode": "slide",
-            "crop_size": crop,
-            "stride": tuple(max(1, side * 3 // 4) for side in crop),
-            **testing,
-        }
-        preprocessor.update(size=crop, size_divisor=None)
-        _set_crops(config, crop)
-        return
-
-    config.model.test_cfg = {"mode": "whole", **testing}
-    divisor = (preprocessor.get("test_cfg") or {}).get("size_divisor", 1)
-    preprocessor.update(size=tuple(side + -side % divisor for side in resize), size_divisor=None)
-    trained_on = [config.get("train_pipeline"), dataset_of(config.train_dataloader).pipeline]
-    for pipeline in _pipelines(config):
-        kinds = [step["type"] for step in pipeline]
-        # Scores are taken at the label's own size, so only training resizes the labels.
-        after = "LoadLabels" if any(pipeline is other for other in trained_on) else "LoadBands"
-        if "Resize" not in kinds:
-            step = ConfigDict(type="Resize", scale=resize[::-1], keep_ratio=False)
-            pipeline.insert(kinds.index(after) + 1, step)
-    _set_crops(config, resize)
-
-
-def _set_crops(config: Config, size: tuple[int, ...]) -> None:
-    for step in (step for pipeline in _pipelines(config) for step in pipeline):
-        if step["type"] == "RandomCrop":
-            step["crop_size"] = size
 
 
 def _choose_workers(config: Config) -> None:

@@ -8,11 +8,11 @@ import torch
 from mmengine.config import Config
 from torch import Tensor, nn
 
+from ..console import say
 from ..errors import InputError
 from ..model_file import ModelCard, load_safely, plain_data, read_checkpoint, weight_mismatch
 from ..models.stem import adapt_stem
 from ..text import first_few
-from .progress import say
 from .work_dir import checkpoints_in, started_from
 
 

@@ -20,6 +20,7 @@ from mmseg.registry import MODEL_WRAPPERS, OPTIMIZERS, RUNNERS
 from torch import nn
 
 from ..compat import join_process_group, only_safe_loading, set_formatting
+from ..console import Meter, say
 from ..errors import InputError
 from ..files import replacing
 from ..inference.complexity import count_parameters
@@ -31,7 +32,7 @@ from .compiling import compile_training
 from .faults import explaining_faults, raise_write_errors
 from .hooks import FiniteLossHook, MissedValidationHook, ModelFileHook
 from .mixed_precision import training_precision
-from .progress import Meter, ProgressHook, introduce, say
+from .progress import ProgressHook, introduce
 from .resolve import resolve
 from .resuming import check_resumable, choose_start, load_fitting
 from .work_dir import claimed, save_config

@@ -10,6 +10,7 @@ import torch
 from mmengine.dataset import BaseDataset
 from mmengine.dist import all_gather_object, get_dist_info
 
+from ..console import Meter
 from ..datasets.drawing import output_name, overlay, write_png, write_prediction
 from ..datasets.pictures import Picture
 from ..errors import InputError
@@ -20,7 +21,6 @@ from ..inference import Predictor
 from ..model_file import ModelCard, read_checkpoint
 from ..models.segmentors.multi_view import DEFAULT_SCALES
 from ..results import check_replaceable
-from .progress import Meter
 from .trial import Trial, matching_card, open_dataset, picture_of
 
 _WARM_UP_CALLS = 4

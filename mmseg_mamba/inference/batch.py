@@ -1,26 +1,18 @@
-"""Predicting many files into a folder: what goes where, and what is done already."""
+"""Runs one of many prediction jobs, unless its results are up to date."""
 
-import csv
-import glob
 import hashlib
-import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..datasets.image_files import IMAGE_SUFFIXES, MAX_PIXELS, is_tiff, list_images
 from ..errors import InputError
 from ..geo.rasters import open_raster
-from ..results import check_replaceable, file_digest, look_at, recorded_notes, writing_result
-from ..text import spreadsheet_text
+from ..results import file_digest, look_at
 from ..version import __version__
 from .predictor import Predictor
 from .products import Job, Order, make_photo_products, make_scene_products
-from .scene import is_georeferenced
-
-AREAS_FILE = "areas.csv"
 
 
 @dataclass(frozen=True)
@@ -54,65 +46,6 @@ class Outcome(NamedTuple):
     notes: dict[str, Any]
     skipped: bool = False
     error: str | None = None
-
-
-def expand(given: Path) -> tuple[list[Path], Path]:
-    """The images of a file, folder or glob, and the folder below which their paths are mirrored."""
-    if given.is_file():
-        return [given], given.parent
-    if given.is_dir():
-        return list_images(given), given
-    fixed = next((i for i, part in enumerate(given.parts) if glob.has_magic(part)), None)
-    if fixed is None:
-        raise InputError(f"There is no file or folder {given}.")
-    base = Path(*given.parts[:fixed])
-    matches = sorted(base.glob(Path(*given.parts[fixed:]).as_posix()))
-    shown = [path for path in matches if not any(p[0] == "." for p in path.relative_to(base).parts)]
-    return [path for path in shown if path.suffix.lower() in IMAGE_SUFFIXES], base
-
-
-def plan_jobs(inputs: Sequence[Path], out: Path, order: Order) -> list[Job]:
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file; --out takes a folder.")
-    jobs: dict[Path, Job] = {}
-    for given in inputs:
-        images, base = expand(given)
-        if not given.is_file() and base.resolve() in out.resolve().parents:
-            images = [image for image in images if out.resolve() not in image.resolve().parents]
-        if not images:
-            raise InputError(f"{given} holds no images ({', '.join(IMAGE_SUFFIXES)}).")
-        masks = filter(None, map(order.scene.cloud_mask_of, images))
-        clouds = {(mask.name, mask.resolve()) for mask in masks}
-        for image in images:
-            if (image.name, image.resolve()) not in clouds:
-                stem = out / image.relative_to(base).with_suffix("")
-                jobs.setdefault(image.resolve(), Job(image, stem, _is_scene(image)))
-
-    writers: dict[str, Path] = {}
-    for job in jobs.values():
-        for path in job.outputs(order).values():
-            # Without case, since Windows and macOS would take A.png and a.png for one file.
-            if (other := writers.setdefault(str(path).casefold(), job.image)) != job.image:
-                raise InputError(
-                    f"{other} and {job.image} would both be written as {path}. "
-                    "Give the folder that holds both, or predict them into separate folders."
-                )
-        if job.output_stem.with_name(job.image.name).resolve() in jobs:
-            raise InputError(f"{out} holds the input {job.image}; choose another folder for --out.")
-    if any(job.is_scene for job in jobs.values()):
-        check_replaceable(out / AREAS_FILE, None)
-    return list(jobs.values())
-
-
-def _is_scene(path: Path) -> bool:
-    """A georeferenced TIFF, or one too large to read at once."""
-    try:
-        if is_tiff(path):
-            with open_raster(path) as raster:
-                return is_georeferenced(raster) or raster.width * raster.height > MAX_PIXELS
-    except InputError:
-        pass  # its job will report it
-    return False
 
 
 def run_job(
@@ -159,22 +92,3 @@ def _recipe(job: Job, choice: ModelChoice, order: Order) -> str:
     return hashlib.sha256(
         repr((__version__, choice.digest, contents, settings)).encode()
     ).hexdigest()
-
-
-def write_areas(out: Path) -> Path:
-    """List the areas of every map in `out`, from this run and earlier ones."""
-    table = io.StringIO()
-    writer = csv.writer(table)
-    writer.writerow(["scene", "class_id", "class", "pixels", "hectares", "note"])
-    for path, notes in recorded_notes(out):
-        areas = notes.get("areas") or {"rows": []}
-        for label, name, pixels, hectares in areas["rows"]:
-            scene, note = path.relative_to(out).as_posix(), areas["why_none"] or ""
-            measured = "" if hectares is None else f"{hectares:.6f}"
-            scene, name = spreadsheet_text(scene), spreadsheet_text(name)
-            writer.writerow([scene, label, name, pixels, measured, note])
-    text = table.getvalue()
-    with writing_result(out / AREAS_FILE, None) as partial:
-        # Excel takes UTF-8 for a local code page unless it is marked.
-        partial.write_bytes(text.encode("utf-8" if text.isascii() else "utf-8-sig"))
-    return out / AREAS_FILE

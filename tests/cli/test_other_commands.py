@@ -4,7 +4,7 @@ import json
 from PIL import Image
 from rich.console import Console
 
-from mmseg_mamba.engine import progress
+from mmseg_mamba import console
 
 from ..helpers import refusal, run
 
@@ -38,9 +38,9 @@ def test_the_demo_leaves_an_overlay_and_can_be_repeated(tmp_path, monkeypatch, c
 
 def test_progress_shows_the_time_left(monkeypatch):
     shown, seconds = io.StringIO(), iter([0, 100, 110])
-    monkeypatch.setattr(progress, "new_console", lambda: Console(file=shown, force_terminal=False))
-    monkeypatch.setattr(progress, "time", type("Clock", (), {"monotonic": lambda: next(seconds)}))
-    with progress.Meter("Iteration", 100) as meter:
+    monkeypatch.setattr(console, "new_console", lambda: Console(file=shown, force_terminal=False))
+    monkeypatch.setattr(console, "time", type("Clock", (), {"monotonic": lambda: next(seconds)}))
+    with console.Meter("Iteration", 100) as meter:
         meter.update(1)
         meter.update(11, "loss 1")
     assert shown.getvalue() == "Iteration 11/100  loss 1  0:01:29 left\n"

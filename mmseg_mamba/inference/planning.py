@@ -1,0 +1,72 @@
+"""Finds the inputs of a prediction, and where their results go."""
+
+import glob
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..datasets.image_files import IMAGE_SUFFIXES, MAX_PIXELS, is_tiff, list_images
+from ..errors import InputError
+from ..geo.rasters import open_raster
+from ..results import check_replaceable
+from .areas import AREAS_FILE
+from .products import Job, Order
+from .scene import is_georeferenced
+
+
+def expand(given: Path) -> tuple[list[Path], Path]:
+    """The images of a file, folder or glob, and the folder below which their paths are mirrored."""
+    if given.is_file():
+        return [given], given.parent
+    if given.is_dir():
+        return list_images(given), given
+    fixed = next((i for i, part in enumerate(given.parts) if glob.has_magic(part)), None)
+    if fixed is None:
+        raise InputError(f"There is no file or folder {given}.")
+    base = Path(*given.parts[:fixed])
+    matches = sorted(base.glob(Path(*given.parts[fixed:]).as_posix()))
+    shown = [path for path in matches if not any(p[0] == "." for p in path.relative_to(base).parts)]
+    return [path for path in shown if path.suffix.lower() in IMAGE_SUFFIXES], base
+
+
+def plan_jobs(inputs: Sequence[Path], out: Path, order: Order) -> list[Job]:
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file; --out takes a folder.")
+    jobs: dict[Path, Job] = {}
+    for given in inputs:
+        images, base = expand(given)
+        if not given.is_file() and base.resolve() in out.resolve().parents:
+            images = [image for image in images if out.resolve() not in image.resolve().parents]
+        if not images:
+            raise InputError(f"{given} holds no images ({', '.join(IMAGE_SUFFIXES)}).")
+        masks = filter(None, map(order.scene.cloud_mask_of, images))
+        clouds = {(mask.name, mask.resolve()) for mask in masks}
+        for image in images:
+            if (image.name, image.resolve()) not in clouds:
+                stem = out / image.relative_to(base).with_suffix("")
+                jobs.setdefault(image.resolve(), Job(image, stem, _is_scene(image)))
+
+    writers: dict[str, Path] = {}
+    for job in jobs.values():
+        for path in job.outputs(order).values():
+            # Without case, since Windows and macOS would take A.png and a.png for one file.
+            if (other := writers.setdefault(str(path).casefold(), job.image)) != job.image:
+                raise InputError(
+                    f"{other} and {job.image} would both be written as {path}. "
+                    "Give the folder that holds both, or predict them into separate folders."
+                )
+        if job.output_stem.with_name(job.image.name).resolve() in jobs:
+            raise InputError(f"{out} holds the input {job.image}; choose another folder for --out.")
+    if any(job.is_scene for job in jobs.values()):
+        check_replaceable(out / AREAS_FILE, None)
+    return list(jobs.values())
+
+
+def _is_scene(path: Path) -> bool:
+    """A georeferenced TIFF, or one too large to read at once."""
+    try:
+        if is_tiff(path):
+            with open_raster(path) as raster:
+                return is_georeferenced(raster) or raster.width * raster.height > MAX_PIXELS
+    except InputError:
+        pass  # its job will report it
+    return False
