@@ -137,6 +137,13 @@ def usable_device(wanted: str | torch.device | None) -> torch.device:
         raise InputError(f"The device {wanted} can't be used: {reason}.") from None
 
 
+def device_name(device: torch.device) -> str:
+    """The hardware, as reported beside a timing."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{device.type}, {torch.get_num_threads()} threads"
+
+
 def use_device(wanted: str) -> None:
     """Have MMEngine run on `wanted`. It has no setting for that, and takes the best it finds."""
     device = usable_device(wanted)

@@ -142,7 +142,12 @@ def load_safely(path: Path) -> dict[str, Any]:
 
 def read_checkpoint(path: Path) -> tuple[ModelCard | None, dict[str, Tensor]]:
     """A checkpoint's card, if it has one, and its weights."""
-    checkpoint = load_safely(path)
+    return card_and_weights(load_safely(path), path)
+
+
+def card_and_weights(
+    checkpoint: dict[str, Any], path: Path
+) -> tuple[ModelCard | None, dict[str, Tensor]]:
     weights = checkpoint.get("state_dict", checkpoint)
     tensors = weights.values() if isinstance(weights, dict) else ()
     if not tensors or not all(isinstance(tensor, Tensor) for tensor in tensors):

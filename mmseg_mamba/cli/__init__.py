@@ -41,16 +41,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             quieten_libraries()
             return _COMMANDS[arguments.command].run(arguments)
-    except (InputError, OSError) as error:
-        if os.environ.get("MMSEG_MAMBA_DEBUG"):
-            raise
-        print(f"error: {error}", file=sys.stderr)
-        return 1
     except Exception as error:
-        if os.environ.get("MMSEG_MAMBA_DEBUG") or not (shortage := memory_shortage(error)):
+        if os.environ.get("MMSEG_MAMBA_DEBUG") or (message := _explained(error)) is None:
             raise
-        print(f"error: There is too little memory ({shortage}).", file=sys.stderr)
+        print(f"error: {message}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
+
+
+def _explained(error: Exception) -> str | None:
+    """None for a bug, whose traceback is wanted."""
+    if isinstance(error, InputError | OSError):
+        return str(error)
+    shortage = memory_shortage(error)
+    return shortage and f"There is too little memory ({shortage})."

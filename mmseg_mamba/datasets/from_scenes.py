@@ -12,7 +12,7 @@ import yaml
 from ..errors import InputError
 from ..geo.blocks import Tile, choose_anchors, cut_tiles, deal_blocks
 from ..geo.grid import Grid, ranges
-from ..geo.rasters import BandReader, open_raster
+from ..geo.rasters import BandReader, has_internal_mask, open_raster
 from .legend import IGNORED
 from .pictures import picture_from_array
 from .scene_labels import SceneLabels
@@ -146,7 +146,7 @@ def _write_pair(raster: Any, tile: Tile, ids: np.ndarray, image: Path, mask: Pat
                     out.colorinterp = raster.colorinterp
                     if raster.colorinterp[0].name == "palette":
                         out.write_colormap(1, raster.colormap(1))
-                    if [flag.name for flag in raster.mask_flag_enums[0]] == ["per_dataset"]:
+                    if has_internal_mask(raster):
                         out.write_mask(raster.read_masks(1, window=window))
                 out.write(bands)
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ..console import say
 from ..errors import InputError
-from ..model_file import ModelCard, load_safely, plain_data, read_checkpoint, weight_mismatch
+from ..model_file import ModelCard, card_and_weights, load_safely, plain_data, weight_mismatch
 from ..models.stem import adapt_stem
 from ..text import first_few
 from .work_dir import checkpoints_in, started_from
@@ -34,7 +34,7 @@ def choose_start(config: Config) -> None:
     source, checkpoint = _first_readable(sources)
     if "message_hub" in checkpoint:
         config.resume, config.load_from = True, str(source)
-        _keep_normalisation(config, source)
+        _keep_normalisation(config, card_and_weights(checkpoint, source)[0], source)
     elif own:
         raise InputError(f"Can't resume {source}: it holds no optimiser or schedule.")
 
@@ -53,9 +53,8 @@ def _first_readable(paths: Sequence[Path]) -> tuple[Path, dict[str, Any]]:
     raise InputError.listing(paths[0].parent, problems)
 
 
-def _keep_normalisation(config: Config, source: Path) -> None:
+def _keep_normalisation(config: Config, earlier: ModelCard | None, source: Path) -> None:
     """The weights expect it, even if images have been added since."""
-    earlier = read_checkpoint(source)[0]
     learnt = (earlier.network.get("data_preprocessor") or {}) if earlier else {}
     if learnt.get("mean") is not None and "data_preprocessor" in config.model:
         try:  # numbers only, since they go into the saved config, which is a program

@@ -24,7 +24,7 @@ from ..console import Meter, say
 from ..errors import InputError
 from ..files import replacing
 from ..inference.complexity import count_parameters
-from ..model_file import ModelCard, load_safely, read_checkpoint
+from ..model_file import ModelCard, card_and_weights, load_safely
 from ..ops import choose_backend
 from .card import describe, pretrained_sources
 from .checkpoints import CarefulCheckpointHook, prepare_to_resume
@@ -173,7 +173,8 @@ class SegRunner(Runner):
             with only_safe_loading(filename):
                 return super().load_checkpoint(filename, *args, **kwargs)
         path = Path(filename)
-        weights, checkpoint = read_checkpoint(path)[1], load_safely(path)
+        checkpoint = load_safely(path)
+        weights = dict(card_and_weights(checkpoint, path)[1])
         if self.cfg.resume:
             prepare_to_resume(checkpoint, path)
             check_resumable(path, checkpoint, self.cfg, self.network, self.card)

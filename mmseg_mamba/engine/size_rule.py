@@ -3,6 +3,7 @@
 import numpy as np
 from mmengine.config import Config, ConfigDict
 
+from ..geo.tiling import usual_stride
 from .configs import dataset_of, pipelines_of
 
 _DEFAULT_CROP = (512, 512)
@@ -21,7 +22,7 @@ def fit_size_rule(config: Config, resize: tuple[int, ...] | None) -> None:
         config.model.test_cfg = {
             "mode": "slide",
             "crop_size": crop,
-            "stride": tuple(max(1, side * 3 // 4) for side in crop),
+            "stride": tuple(map(usual_stride, crop)),
             **testing,
         }
         preprocessor.update(size=crop, size_divisor=None)

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from mmengine.dataset import BaseDataset
 from mmengine.dist import all_gather_object, get_dist_info
 
+from ..compat import device_name
 from ..console import Meter
 from ..datasets.drawing import output_name, overlay, write_png, write_prediction
 from ..datasets.pictures import Picture
@@ -130,14 +130,13 @@ def _output_names(trial: Trial, dataset: BaseDataset) -> list[str]:
 
 
 def _speed(results: Sequence[_Result], predictor: Predictor) -> dict[str, Any]:
-    seconds, device = [result.seconds for result in results], predictor.engine.device
-    hardware = f"{device.type}, {torch.get_num_threads()} threads"
+    seconds = [result.seconds for result in results]
     return {
         "fps": len(results) / sum(seconds),
         "precision": predictor.engine.precision,
         "timing": {
             "method": f"decoded picture to mask, batch 1, after {_WARM_UP_CALLS} warm-up calls",
-            "device": torch.cuda.get_device_name(device) if device.type == "cuda" else hardware,
+            "device": device_name(predictor.engine.device),
             "network_input": predictor.card.input.resize,
             "mean_megapixels": float(np.mean([result.pixels for result in results])) / 1e6,
             "median_ms": 1e3 * float(np.median(seconds)),

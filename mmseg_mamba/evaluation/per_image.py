@@ -16,6 +16,7 @@ from ..datasets.drawing import Palette, as_photo, colour_table
 from ..datasets.pictures import Picture
 from ..errors import InputError
 from ..files import replacing
+from ..geo.rasters import sample_shape
 from .confusion import scores
 
 _FORMAT_VERSION = 1
@@ -96,8 +97,7 @@ def choose_examples(
 def _small(pixels: np.ndarray) -> bytes:
     """A photo as JPEG or a mask as PNG, shrunk alike."""
     image, is_mask = Image.fromarray(pixels.astype(np.uint8)), pixels.ndim == 2
-    scale = min(1, _LONGEST_SIDE / max(image.size))
-    width, height = (max(1, round(side * scale)) for side in image.size)
+    height, width = sample_shape(image.height, image.width, _LONGEST_SIDE)
     method = Image.Resampling.NEAREST if is_mask else Image.Resampling.BOX
     with io.BytesIO() as file:
         image.resize((width, height), method).save(file, "PNG" if is_mask else "JPEG", quality=90)

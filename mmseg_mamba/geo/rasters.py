@@ -45,6 +45,10 @@ def palette_of(raster: Any) -> np.ndarray | None:
     return np.array([colour[:3] for _, colour in sorted(raster.colormap(1).items())], np.uint8)
 
 
+def has_internal_mask(raster: Any) -> bool:
+    return [flag.name for flag in raster.mask_flag_enums[0]] == ["per_dataset"]
+
+
 def is_transparency(band: np.ndarray) -> bool:
     """GDAL tags a fourth 8-bit band as alpha, near-infrared too. Real alpha is on or off."""
     if band.dtype not in (np.uint8, np.uint16):
@@ -95,7 +99,7 @@ class BandReader:
             missing = np.zeros(pixels.shape[1:], bool)
             if self.has_alpha:
                 missing |= raster.read(raster.count, **part) == 0
-            if [flag.name for flag in raster.mask_flag_enums[0]] == ["per_dataset"]:
+            if has_internal_mask(raster):
                 missing |= raster.read_masks(1, **part) == 0
         if raster.nodata is not None:
             # One band at 0 or 255 is a dark or bright pixel; one at -9999 is a gap.

@@ -17,6 +17,11 @@ class Axis(NamedTuple):
         return [slice(start, start + self.tile) for start in self.starts]
 
 
+def usual_stride(tile: int) -> int:
+    """Neighbours overlap by a quarter."""
+    return max(tile * 3 // 4, 1)
+
+
 def plan_axis(size: int, tile: int, stride: int) -> Axis:
     """Tiles `stride` apart, the last moved back to end at `size`.
 

@@ -14,6 +14,7 @@ from mmseg.models import EncoderDecoder
 from torch import Tensor, nn
 
 from ..errors import InputError
+from ..geo.tiling import usual_stride
 from ..model_file import ModelCard
 from ..models.classic import FittedHead
 from ..models.logits import choose_classes, logit_limit
@@ -66,7 +67,7 @@ def export_onnx(model: Path, out: Path, size: tuple[int, int] | None = None) -> 
     reference = Predictor.from_card(card, weights, model, "cpu", "float32")
     runs_at = size or _own_size(reference)
     if size is not None and card.input.resize is None:
-        stride = [max(side * 3 // 4, 1) for side in size]
+        stride = list(map(usual_stride, size))
         testing = {"mode": "slide", "crop_size": list(size), "stride": stride}
         card = replace(card, network={**card.network, "test_cfg": testing})
     elif size is not None or card.tiling is None:

@@ -83,18 +83,14 @@ def make_scene_products(
     on_tiles: Callable[[int, int], None] | None = None,
 ) -> None:
     """Adds `areas` and `warnings` to `notes`. All is made in a hidden folder, then moved."""
-    outputs, folder, prefix = (
-        job.outputs(order),
-        job.output_stem.parent,
-        f".{job.output_stem.name}.",
-    )
+    outputs, folder = job.outputs(order), job.output_stem.parent
+    prefix = f".{job.output_stem.name}."
     with open_scene(predictor, job.image, order.scene) as scene:
         doubts = predictor.intake.doubts(scene.overview(_SAMPLE_SIDE))
         notes["warnings"] = scene.warnings + doubts
         folder.mkdir(parents=True, exist_ok=True)
-        for abandoned in folder.glob(
-            f"{escape(prefix)}????????.scratch"
-        ):  # by a run that was killed
+        # A run that was killed leaves its folder.
+        for abandoned in folder.glob(f"{escape(prefix)}????????.scratch"):
             rmtree(abandoned, ignore_errors=True)
         with TemporaryDirectory(".scratch", prefix, folder) as name:
             scratch = Path(name)

@@ -15,7 +15,7 @@ from ..errors import InputError
 from ..geo.grid import Grid, Window
 from ..geo.maps import NODATA
 from ..geo.rasters import BandReader, nearest_on, open_raster, sample_shape, with_missing
-from ..geo.tiling import blend, plan_axis
+from ..geo.tiling import blend, plan_axis, usual_stride
 from ..models.logits import choose_classes, class_probabilities
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ class Scene:
             fits = ratio == 1 and (shape <= 1.5 * seen).all()
             seen = shape if fits and options.tile is None else seen
             tile = np.array(self.predictor.network_size(*seen.tolist()))
-            stride, zoom = np.maximum(tile * 3 // 4, 1), zoom * tile / seen
+            stride, zoom = np.array([usual_stride(side) for side in tile]), zoom * tile / seen
         if options.tile is not None:
             tile, stride = np.full(2, options.tile), np.maximum(options.tile * stride // tile, 1)
         # A scene smaller than the model's tile is filled up, as in `Predictor`.
