@@ -40,6 +40,10 @@ def _record(path: Path) -> dict[str, Any]:
         return {}
 
 
+def is_result(path: Path) -> bool:
+    return bool(_record(path))
+
+
 def _write_record(path: Path, source: Path | None, **facts: Any) -> None:
     with replacing(_record_path(path)) as partial:
         partial.write_text(json.dumps({"origin": _origin(source), **facts}), encoding="utf-8")

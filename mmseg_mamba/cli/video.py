@@ -10,12 +10,13 @@ from ..console import Meter, new_console, say
 from ..errors import InputError
 from ..inference import Predictor
 from ..inference.frames import FileFrames, Frame, LiveFrames, is_live
+from ..inference.planning import plan_videos
 from ..inference.video import watch_video
 from ..inference.watch import Polygon, Watch
 
 
 def add_video_options(parser: argparse.ArgumentParser) -> None:
-    option = parser.add_argument_group("video: files, camera:N, or a stream's URL").add_argument
+    option = parser.add_argument_group("video: files, globs, camera:N or a URL").add_argument
     option(
         "--zone", action="append", default=[], metavar="[NAME=]X,Y,X,Y,...",
         help="a polygon in the frame's pixels; may be repeated",
@@ -58,10 +59,10 @@ def predict_videos(
     if not arguments.patience > 0:
         raise InputError("--patience must be above 0.")
     zones, status = _zones(arguments.zone), 0
-    for source in sources:
+    for source, out in plan_videos(sources, arguments.out).items():
         watch = Watch(predictor.classes, arguments.objects, zones, arguments.min_size)
         try:
-            _predict_one(predictor, source, watch, arguments)
+            _predict_one(predictor, source, watch, out, arguments)
         except InputError as error:
             new_console(stderr=True).print(f"error: {error}")
             status = 1
@@ -69,7 +70,7 @@ def predict_videos(
 
 
 def _predict_one(
-    predictor: Predictor, source: str, watch: Watch, arguments: argparse.Namespace
+    predictor: Predictor, source: str, watch: Watch, out: Path, arguments: argparse.Namespace
 ) -> None:
     live = is_live(source)
     frames = LiveFrames(source, arguments.patience) if live else FileFrames(Path(source))
@@ -83,8 +84,6 @@ def _predict_one(
                 meter.update(frame.number + 1)
             return not live or time.monotonic() - start < arguments.duration
 
-        log, seen, dropped = watch_video(
-            predictor, frames, watch, arguments.out, arguments.overlay, on_frame
-        )
+        log, seen, dropped = watch_video(predictor, frames, watch, out, arguments.overlay, on_frame)
     rate = seen / (time.monotonic() - start)
     say(f"{frames.name}: {seen} frames at {rate:.1f} a second, {dropped} dropped. Wrote {log}")

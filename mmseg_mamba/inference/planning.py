@@ -7,8 +7,9 @@ from pathlib import Path
 from ..datasets.image_files import IMAGE_SUFFIXES, MAX_PIXELS, is_tiff, list_images
 from ..errors import InputError
 from ..geo.rasters import open_raster
-from ..results import check_replaceable
+from ..results import check_replaceable, is_result
 from .areas import AREAS_FILE
+from .frames import is_live
 from .products import Job, Order
 from .scene import is_georeferenced
 
@@ -19,18 +20,53 @@ def expand(given: Path) -> tuple[list[Path], Path]:
         return [given], given.parent
     if given.is_dir():
         return list_images(given), given
-    fixed = next((i for i, part in enumerate(given.parts) if glob.has_magic(part)), None)
-    if fixed is None:
+    if not _is_glob(given):
         raise InputError(f"There is no file or folder {given}.")
-    base = Path(*given.parts[:fixed])
-    matches = sorted(base.glob(Path(*given.parts[fixed:]).as_posix()))
+    matches, base = _matches(given)
+    return [path for path in matches if path.suffix.lower() in IMAGE_SUFFIXES], base
+
+
+def _is_glob(given: Path) -> bool:
+    return glob.has_magic(str(given)) and not given.exists()
+
+
+def _matches(pattern: Path) -> tuple[list[Path], Path]:
+    """Those that are not hidden, and the folder before the first wildcard."""
+    fixed = next(i for i, part in enumerate(pattern.parts) if glob.has_magic(part))
+    base = Path(*pattern.parts[:fixed])
+    try:
+        matches = sorted(base.glob(Path(*pattern.parts[fixed:]).as_posix()))
+    except ValueError as error:
+        raise InputError(f"{pattern} is not a valid glob: {error}.") from None
     shown = [path for path in matches if not any(p[0] == "." for p in path.relative_to(base).parts)]
-    return [path for path in shown if path.suffix.lower() in IMAGE_SUFFIXES], base
+    return shown, base
+
+
+def _check_folder(out: Path) -> None:
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file; --out takes a folder.")
+
+
+def plan_videos(sources: Sequence[str], out: Path) -> dict[str, Path]:
+    """Each file or live source, and the folder for its results."""
+    _check_folder(out)
+    folders: dict[str, Path] = {}
+    for source in sources:
+        if is_live(source) or not _is_glob(Path(source)):
+            folders.setdefault(source, out)
+            continue
+        matches, base = _matches(Path(source))
+        # An overlay is a video too, and may lie beside its source.
+        videos = [path for path in matches if path.is_file() and not is_result(path)]
+        if not videos:
+            raise InputError(f"{source} matches no videos.")
+        for video in videos:
+            folders.setdefault(str(video), out / video.parent.relative_to(base))
+    return folders
 
 
 def plan_jobs(inputs: Sequence[Path], out: Path, order: Order) -> list[Job]:
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file; --out takes a folder.")
+    _check_folder(out)
     jobs: dict[Path, Job] = {}
     for given in inputs:
         images, base = expand(given)

@@ -11,7 +11,7 @@ from mmseg_mamba.inference.frames import FileFrames, LiveFrames
 from mmseg_mamba.inference.video import watch_video
 from mmseg_mamba.inference.watch import Watch
 
-from ..helpers import refusal, run
+from ..helpers import refusal, run, visible_files
 from ..scenes import photo_of, water_of
 
 
@@ -194,3 +194,18 @@ def test_a_mistyped_rerun_keeps_the_finished_log(per_pixel, tmp_path, capsys):
     }.items():
         assert cause in refusal(capsys, *words, *more)
     assert [line["status"] for line in lines_of(tmp_path / "a.jsonl")] == ["ok", "ok", "end"]
+
+
+def test_a_glob_mirrors_subfolders_and_passes_over_earlier_overlays(per_pixel, tmp_path, capsys):
+    for day in "monday", "tuesday":
+        (tmp_path / day).mkdir()
+        make_video(tmp_path / "a.avi", 2).rename(tmp_path / day / "a.mp4")
+    words = ["predict", per_pixel, "--overlay", "--out", tmp_path / "out"]
+    for _ in range(2):
+        assert run(*words, tmp_path / "**/*.mp4") == 0
+    assert visible_files(tmp_path / "out") == {
+        f"{day}/a{end}" for day in ("monday", "tuesday") for end in (".jsonl", "_overlay.mp4")
+    }
+    assert "*.mov matches no videos" in refusal(capsys, *words, tmp_path / "*.mov")
+    video = tmp_path / "monday/a.mp4"
+    assert "--out takes a folder" in refusal(capsys, *words[:-1], video, video)
