@@ -81,6 +81,8 @@ def add_import_option(parser: argparse.ArgumentParser) -> None:
 
 def import_modules(modules: Sequence[str]) -> None:
     for module in modules:
+        if not module or module.startswith("."):
+            raise InputError(f"--import takes a module's name, such as my_parts, not {module!r}.")
         sys.path.append(str(Path.cwd()))  # an installed command does not look here by itself
         try:
             importlib.import_module(module)

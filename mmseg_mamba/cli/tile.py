@@ -1,6 +1,7 @@
 """Cut scenes and their labels into a dataset folder."""
 
 import argparse
+import math
 from pathlib import Path
 
 from ..console import Meter, print_table, say
@@ -28,13 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if (
-        arguments.size < 1
-        or arguments.seed < 0
-        or min(arguments.split) < 0
-        or not arguments.split[0]
-    ):
-        raise InputError("--size and the training share must be above 0, and nothing negative.")
+    are_shares = all(0 <= share < math.inf for share in arguments.split) and arguments.split[0]
+    if arguments.size < 1 or arguments.seed < 0 or not are_shares:
+        raise InputError(
+            "--size and the training share of --split must be above 0, and all numbers finite "
+            "and not negative."
+        )
     shares = {
         name: share for name, share in zip(USUAL_SPLITS, arguments.split, strict=True) if share
     }

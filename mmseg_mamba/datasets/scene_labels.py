@@ -136,7 +136,13 @@ class SceneLabels:
                     raster_mask(path, raster, raster.read(window=w).transpose(1, 2, 0))
                     for w in spans
                 )
-                skipped = [parse_value(value) for value in options.ignore]
+                try:
+                    skipped = [parse_value(value) for value in options.ignore]
+                except ValueError:
+                    raise InputError(
+                        f"--ignore {' '.join(options.ignore)}: the values of the raster {path} "
+                        "are numbers or colours, such as 255 or '#E2A929'."
+                    ) from None
                 found = infer_legend(
                     path, masks, "Name them, as in --classes land=0 water=1", skipped
                 )

@@ -78,7 +78,17 @@ def _recorded_classes(maps: Sequence[Path]) -> list[str]:
         with open_raster(path) as raster:
             if raster.count != 1 or raster.dtypes[0] != "uint8":
                 raise InputError(f"{path} is not a map of class ids, which has one 8-bit band.")
-            recorded[raster.tags().get(CLASSES_TAG, "[]")] = path
+            recorded[_names_in(raster.tags().get(CLASSES_TAG, ""))] = path
     if len(recorded) > 1:
         raise InputError(f"{' and '.join(map(str, recorded.values()))} have different classes.")
-    return json.loads(next(iter(recorded)))
+    return list(next(iter(recorded)))
+
+
+def _names_in(tag: str) -> tuple[str, ...]:
+    """Empty if another program uses the tag in its own way."""
+    try:
+        names = json.loads(tag)
+    except ValueError:
+        return ()
+    is_ours = isinstance(names, list) and all(isinstance(name, str) for name in names)
+    return tuple(names) if is_ours else ()

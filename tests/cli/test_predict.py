@@ -1,6 +1,7 @@
 import sys
 
 import numpy as np
+import pytest
 import rasterio
 import torch
 from PIL import Image
@@ -103,3 +104,14 @@ def test_a_result_that_is_edited_during_a_rerun_is_kept(trained, tmp_path, monke
     result, segment = tmp_path / "out/a.png", Predictor.segment
     monkeypatch.setattr(Predictor, "segment", lambda *a: save(result, WATER) and segment(*a))
     assert "has been changed" in refusal(capsys, *words, "--min-size", 2)
+
+
+def test_an_import_given_as_a_path_is_refused(capsys):
+    words = ["predict", "model.pth", "a.png", "--out", "out", "--import", "./own_parts.py"]
+    assert "--import takes a module's name" in refusal(capsys, *words)
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="there it is a valid glob")
+def test_a_malformed_glob_is_named(trained, tmp_path, capsys):
+    words = ["predict", trained.model, tmp_path / "**.png", "--out", tmp_path / "out"]
+    assert "**.png is not a valid glob" in refusal(capsys, *words)

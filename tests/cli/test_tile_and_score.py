@@ -197,3 +197,18 @@ def test_tiles_can_go_into_the_current_folder(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "here")
     assert run(*command[:-1], ".", "--labels", labels) == 0
     assert_tiles_show(tmp_path / "here", WATER)
+
+
+def test_mistyped_numbers_are_named(command, tmp_path, capsys):
+    labels = ["--labels", save_scene(tmp_path / "b.tif", WATER.astype(np.uint8))]
+    assert "--ignore cloud" in refusal(capsys, *command, *labels, "--ignore", "cloud")
+    assert "--split" in refusal(capsys, *command, *labels, "--split", 6, "nan", 2)
+
+
+@pytest.mark.parametrize("tag", ["land,water", "2", '{"0": "land"}'])
+def test_another_programs_classes_tag_is_passed_over(tmp_path, capsys, tag):
+    made, labels = (save_scene(tmp_path / n, WATER.astype(np.uint8)) for n in ("a.tif", "b.tif"))
+    with rasterio.open(made, "r+") as raster:
+        raster.update_tags(classes=tag)
+    assert run("score", made, "--labels", labels) == 0
+    assert "mIoU 100.00" in capsys.readouterr().out
