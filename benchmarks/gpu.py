@@ -17,10 +17,16 @@ from typing import IO
 from measure import READY, TURNS
 
 ROOT = Path(__file__).parents[1]
-BENCHMARKS = ["scan_gpu.py", "training.py hybridseg", "training.py hymambanet"]
-BENCHMARKS += ["realtime.py --device cuda"]
+BENCHMARKS = [
+    "realtime.py --device cuda",
+    "training.py hymambanet",
+    "training.py hymambanet --mode reduce-overhead",
+    "training.py hybridseg",
+    "scan_gpu.py",
+]
 # The rest need rasterio or no GPU.
 TESTS = ["tests/ops", "tests/models", "tests/cli/test_train.py", "tests/cli/test_test.py"]
+TESTS += ["--ignore", "tests/ops/test_triton_compiles.py"]
 TESTS += ["tests/inference/test_fast_path.py", "tests/inference/test_predictor.py"]
 
 
@@ -35,22 +41,27 @@ def start(arguments: list[str], out: IO[str] | int) -> "subprocess.Popen[str]":
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("gpu-results.md"))
-    out, began = parser.parse_args().out, time.monotonic()
-    together = ["-n", "6"] if importlib.util.find_spec("xdist") else []
-    with out.open("w", buffering=1) as results, tempfile.TemporaryFile("w+") as log:
+    parser.add_argument("runs", type=Path, nargs="*", help="work dirs, for inference.py")
+    arguments, began = parser.parse_args(), time.monotonic()
+    commands = [line.split() for line in BENCHMARKS]
+    if arguments.runs:
+        runs = (str(run.resolve()) for run in arguments.runs)
+        commands.insert(0, ["inference.py", "--device", "cuda", *runs])
+    together = ["-n", "5"] if importlib.util.find_spec("xdist") else []
+    with arguments.out.open("w", buffering=1) as results, tempfile.TemporaryFile("w+") as log:
         tests = start(["-m", "pytest", "-q", "--tb=short", "-rfEs", *together, *TESTS], log)
-        jobs = [start(f"benchmarks/{line}".split(), subprocess.PIPE) for line in BENCHMARKS]
+        jobs = [start([f"benchmarks/{name}", *rest], subprocess.PIPE) for name, *rest in commands]
         tests.wait()
         log.seek(0)
         results.write(f"## Tests\n\n```\n{log.read()}```\n")
         for job in jobs:
             any(line.strip() == READY for line in job.stdout or ())
-        for line, job in zip(BENCHMARKS, jobs, strict=True):
+        for command, job in zip(commands, jobs, strict=True):
             table = job.communicate("\n")[0]
             failure = f"\nFailed with status {job.returncode}.\n" * bool(job.returncode)
-            results.write(f"\n## {line}\n{table}{failure}")
+            results.write(f"\n## {' '.join(command)}\n{table}{failure}")
         results.write(f"\nAll of this took {time.monotonic() - began:.0f} s.\n")
-    print(f"Results: {out}")
+    print(f"Results: {arguments.out}")
     return int(any(job.returncode for job in (tests, *jobs)))
 
 

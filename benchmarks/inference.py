@@ -6,12 +6,13 @@ validation pictures.
 
 import argparse
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
-from measure import hardware, time_interleaved
+from measure import hardware, print_table, time_interleaved, wait_for_turn, without_peers_kernels
 
 from mmseg_mamba import Predictor  # isort: skip  (MMSeg's APIs import only after it)
 from mmseg.apis import inference_model, init_model
@@ -23,14 +24,16 @@ from mmseg_mamba.evaluation import confusion_matrix, scores
 from mmseg_mamba.inference.export import export_onnx
 
 
-def compare(run: Path, device: str, scratch: Path) -> list[str]:
+def prepare(run: Path, device: str, scratch: Path) -> Callable[[], list[str]]:
+    """Load and warm the contenders, and return the call that measures them."""
     stock = init_model(str(run / "resolved_config.py"), str(run / "model.pth"), device=device)
-    export_onnx(run / "model.pth", scratch / "model.onnx")
     ours = {
         "default": Predictor(run / "model.pth", device),
         "float32": Predictor(run / "model.pth", device, precision="float32"),
-        "onnx": Predictor(scratch / "model.onnx"),
     }
+    if device == "cpu":
+        export_onnx(run / "model.pth", scratch)
+        ours["onnx"] = Predictor(scratch)
 
     def stock_mask(image: np.ndarray) -> np.ndarray:
         return inference_model(stock, image).pred_sem_seg.data[0].cpu().numpy()
@@ -41,11 +44,8 @@ def compare(run: Path, device: str, scratch: Path) -> list[str]:
     bgr = cv2.resize(cv2.imread(str(samples[0].image)), (1280, 720))
     rgb = cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
     calls = {"stock": partial(stock_mask, bgr)} | {k: partial(p, rgb) for k, p in ours.items()}
-    for call in [*calls.values()] * 4:
-        call()
-    times = time_interleaved(calls, device, rounds=9)
 
-    same, matrices = np.zeros(4), np.zeros((4, len(classes), len(classes)), np.int64)
+    same, matrices = np.zeros(len(calls)), np.zeros((len(calls), *[len(classes)] * 2), np.int64)
     for sample in samples:
         image = cv2.imread(str(sample.image))
         masks = [stock_mask(image), *(each(image[..., ::-1]) for each in ours.values())]
@@ -55,16 +55,23 @@ def compare(run: Path, device: str, scratch: Path) -> list[str]:
     ious = np.array(
         [[c["IoU"] or 0 for c in scores(m, classes)["classes"].values()] for m in matrices]
     )
-    ratio = {name: times["stock"].median / timing.median for name, timing in times.items()}
-    return [
-        ours["default"].card.training["config"],
-        str(times["stock"]),
-        f"{times['default']}, {ours['default'].engine.precision}",
-        f"{ratio['default']:.1f}, {ratio['float32']:.1f}",
-        f"{same[1] / same[0]:.3%}, {np.abs(ious[1] - ious[0]).max():.2f}",
-        f"{times['onnx'].median / times['float32'].median:.1f}",
-        f"{same[3] / same[0]:.3%}",
-    ]
+
+    def measure() -> list[str]:
+        times = time_interleaved(calls, device, rounds=9)
+        ratio = {name: times["stock"].median / timing.median for name, timing in times.items()}
+        exported = ""
+        if "onnx" in ours:
+            exported = f"{ratio['float32'] / ratio['onnx']:.1f}, {same[3] / same[0]:.3%}"
+        return [
+            ours["default"].card.training["config"],
+            str(times["stock"]),
+            f"{times['default']}, {ours['default'].engine.precision}",
+            f"{ratio['default']:.1f}, {ratio['float32']:.1f}",
+            f"{same[1] / same[0]:.3%}, {np.abs(ious[1] - ious[0]).max():.2f}",
+            exported,
+        ]
+
+    return measure
 
 
 def main() -> None:
@@ -73,20 +80,21 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     arguments = parser.parse_args()
     quieten_libraries()
-    rows = []
-    for run in arguments.runs:
-        with tempfile.TemporaryDirectory() as scratch:
-            rows.append(compare(run, arguments.device, Path(scratch)))
+    without_peers_kernels()
+    with tempfile.TemporaryDirectory() as scratch:
+        measures = [
+            prepare(run, arguments.device, Path(scratch, f"{index}.onnx"))
+            for index, run in enumerate(arguments.runs)
+        ]
+    wait_for_turn()
     header = [
         "Network",
         "`inference_model` ms",
         "`Predictor` ms",
         "Times as fast: default, float32",
     ]
-    header += ["Same pixels, largest IoU change", "ONNX time / float32", "ONNX same pixels"]
-    print(hardware(arguments.device))
-    for row in header, ["---"] * len(header), *rows:
-        print("|", " | ".join(row), "|")
+    header += ["Same pixels, largest IoU change", "ONNX: time over float32's, same pixels"]
+    print_table(hardware(arguments.device), header, (measure() for measure in measures))
 
 
 if __name__ == "__main__":

@@ -13,9 +13,13 @@ from typing import NamedTuple, TypeVar
 
 import torch
 
+from mmseg_mamba.ops.causal_conv import _ON_GPU as CONV_RACE
+from mmseg_mamba.ops.chunked_scan import _ON_GPU as SCAN_RACE
+
 Name = TypeVar("Name")
 
 TURNS, READY = "BENCHMARKS_TAKE_TURNS", "ready"
+_RACES = CONV_RACE, SCAN_RACE
 _SHORTEST_SAMPLE = 0.1  # seconds; quicker calls are repeated
 
 
@@ -28,12 +32,20 @@ class Timing(NamedTuple):
         return f"{milliseconds:.{2 if milliseconds < 100 else 0}f} ±{self.spread * 50:.0f}%"
 
 
+def without_peers_kernels() -> None:
+    """As on a plain install, our networks may not pick mamba-ssm's kernels for being faster."""
+    for race in _RACES:
+        race.failed |= {"mamba-ssm", "causal-conv1d"}
+
+
 def wait_for_turn() -> None:
     """Once warm. Under `gpu.py`, this returns when nothing else is running."""
     if os.environ.get(TURNS):
         torch.cuda.empty_cache()
         print(READY, flush=True)
         input()
+        for race in _RACES:  # they were run on a busy card
+            race.winners.clear()
 
 
 def time_once(call: Callable[[], object], device: str, repeats: int = 1) -> float:

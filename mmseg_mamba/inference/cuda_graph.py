@@ -2,13 +2,25 @@
 
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 _STEADY_CALLS = 3  # of one shape in a row; these also warm the caches that capture can't fill
+_ONE_CAPTURE = threading.Lock()  # torch allows no more in a process
+
+
+@contextmanager
+def _capturing(graph: torch.cuda.CUDAGraph) -> Iterator[None]:
+    """On a stream of this device, which a failed capture does not leave as the current one."""
+    with (
+        torch.cuda.stream(torch.cuda.current_stream()),
+        torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"),
+    ):
+        yield
 
 
 class _Recording(NamedTuple):
@@ -29,6 +41,7 @@ class Replayed:
     def __call__(self, inputs: Tensor) -> Tensor:
         with self.lock, torch.cuda.device_of(inputs):
             if self.recording is not None and self.recording.inputs.shape == inputs.shape:
+                self.recent = []
                 return self._replay(self.recording, inputs)
             outputs = self.function(inputs)
             self.recent = [*self.recent[1 - _STEADY_CALLS :], inputs.shape]
@@ -45,7 +58,7 @@ class Replayed:
         self.recording = None
         try:
             graph, blank = torch.cuda.CUDAGraph(), torch.zeros_like(inputs)
-            with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+            with _ONE_CAPTURE, _capturing(graph):
                 recording = _Recording(graph, blank, self.function(blank))
             if not torch.allclose(self._replay(recording, inputs), expected, rtol=1e-3, atol=1e-3):
                 raise RuntimeError("a replay gave other logits")

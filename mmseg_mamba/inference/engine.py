@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..model_file import ModelCard, build_network, weight_mismatch
 from ..ops import choose_backend
 from .cuda_graph import Replayed
-from .frozen import fold_norms, pack_convolutions
+from .frozen import fold_norms, last_head, pack_convolutions
 
 PRECISIONS = ("auto", "float32", "float16", "bfloat16")
 
@@ -80,7 +80,7 @@ class TorchEngine:
         backend = choose_backend(device)
         self.network, self.device, self.precision = network.to(device), device, precision
         self.out_channels, self.align_corners = network.out_channels, network.align_corners
-        self.threshold = network.decode_head.threshold
+        self.threshold = last_head(network).threshold
         self.prepare = Normaliser(network.data_preprocessor, card.input.band_count, device)
         exact_first = card.training.get("float32_layers", {}).get(precision, 0)
         pack_convolutions(network, device, getattr(torch, precision), exact_first)
@@ -105,8 +105,8 @@ class TorchEngine:
 
 def _logits(network: EncoderDecoder, inputs: Tensor) -> Tensor:
     """At the head's own size, where all that MMSeg would do next is to enlarge them."""
-    head = type(network.decode_head)
-    steps = type(network).encode_decode, head.predict, head.predict_by_feat
+    head = type(last_head(network))
+    steps = type(network).encode_decode, head.predict, getattr(head, "predict_by_feat", None)
     if steps == (
         EncoderDecoder.encode_decode, BaseDecodeHead.predict, BaseDecodeHead.predict_by_feat
     ):  # fmt: skip
@@ -139,7 +139,8 @@ class Normaliser:
         dtype = torch.uint8 if all(each.dtype == np.uint8 for each in pictures) else torch.float32
         shape, on_gpu = (len(pictures), *pictures[0].shape), self.mean.is_cuda
         pixels = torch.empty(shape, dtype=dtype, pin_memory=on_gpu)
-        np.stack(pictures, out=pixels.numpy())
+        for row, picture in zip(pixels, pictures, strict=True):  # torch copies on all its threads
+            row.copy_(torch.from_numpy(np.require(picture, requirements="CW")))
         return self.normalise(pixels.to(self.mean.device, non_blocking=on_gpu))
 
     def normalise(self, pixels: Tensor) -> Tensor:

@@ -13,6 +13,12 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from .fused_conv import FusedConvolution, kind_for
 
 
+def last_head(network: Any) -> Any:
+    """A cascade has several."""
+    heads = network.decode_head
+    return heads[-1] if isinstance(heads, nn.ModuleList) else heads
+
+
 def fold_norms(network: nn.Module) -> nn.Module:
     """In place: each batch norm goes into the convolution before it, kept channels-last."""
     for module in list(network.eval().modules()):
@@ -41,7 +47,7 @@ def pack_convolutions(
     if (kind := kind_for(device)) is None:
         return
     convs = [conv for conv in network.modules() if type(conv) is nn.Conv2d]
-    exact = [*convs[:exact_first], getattr(network.decode_head, "conv_seg", None)]
+    exact = [*convs[:exact_first], getattr(last_head(network), "conv_seg", None)]
     packed = {
         conv: kind(conv, torch.float32 if conv in exact else dtype)
         for conv in convs

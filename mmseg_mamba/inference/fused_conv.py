@@ -28,7 +28,8 @@ class FusedConvolution:
 
     def plus(self, x: Tensor, addend: Tensor, relu: bool = False) -> Tensor:
         """The end of a residual block, for a convolution with no activation of its own."""
-        raise NotImplementedError
+        total = self(x).add_(addend)
+        return total.relu_() if relu else total
 
     def laid_out(self, x: Tensor) -> Tensor:
         x = x if x.dtype == self.weight.dtype else x.to(self.weight.dtype)
@@ -52,26 +53,17 @@ class _OneDnnConvolution(FusedConvolution):
     def __init__(self, conv: nn.Conv2d, dtype: torch.dtype) -> None:
         super().__init__(conv, dtype)
         self.geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
-        self.packed: tuple[torch.Size, tuple[Any, ...]] | None = None
-        self.convolve: Any = torch.ops.mkldnn._convolution_pointwise
+        self.packed: tuple[torch.Size, Tensor] | None = None
+        # Not its `binary` form for `plus`: on torch 2.11 that fails on very small maps.
+        self.convolve: Any = torch.ops.mkldnn._convolution_pointwise.default
 
     def __call__(self, x: Tensor) -> Tensor:
-        activation: Any = self.activation or ("none", [], "")
-        return self.convolve.default(self.laid_out(x), *self._weights(x.shape), *activation)
-
-    def plus(self, x: Tensor, addend: Tensor, relu: bool = False) -> Tensor:
-        then: Any = "add", None, "relu" if relu else None, [], None
-        maps = self.laid_out(x), self.laid_out(addend)
-        return self.convolve.binary(*maps, *self._weights(x.shape), *then)
-
-    def _weights(self, shape: torch.Size) -> tuple[Any, ...]:
         packed = self.packed
-        if packed is None or packed[0] != shape:  # the best layout depends on the map's size
-            weight = torch.ops.mkldnn._reorder_convolution_weight(
-                self.weight, *self.geometry, shape
-            )
-            packed = self.packed = shape, (weight, self.bias, *self.geometry)
-        return packed[1]
+        if packed is None or packed[0] != x.shape:  # the best layout depends on the map's size
+            reorder = torch.ops.mkldnn._reorder_convolution_weight
+            packed = self.packed = x.shape, reorder(self.weight, *self.geometry, x.shape)
+        activation: Any = self.activation or ("none", [], "")
+        return self.convolve(self.laid_out(x), packed[1], self.bias, *self.geometry, *activation)
 
 
 class _CudnnConvolution(FusedConvolution):

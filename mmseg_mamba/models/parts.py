@@ -1,7 +1,9 @@
 """What a network needs to put its inner parts together."""
 
+from contextlib import nullcontext
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from mmseg.registry import MODELS
 from torch import Tensor, nn
@@ -14,7 +16,11 @@ def build_part(config: Part | None, **sizes: Any) -> nn.Module:
     return nn.Identity() if config is None else MODELS.build({**config, **sizes})
 
 
-def resize_like(x: Tensor, other: Tensor) -> Tensor:
-    return (
-        x if x.shape[2:] == other.shape[2:] else F.interpolate(x, other.shape[2:], mode="bilinear")
-    )
+def resize_like(x: Tensor, other: Tensor, align_corners: bool = False) -> Tensor:
+    """Bilinearly, to the height and width of `other`."""
+    if x.shape[2:] == other.shape[2:]:
+        return x
+    # CUDA's autocast would make this, and all that follows, float32. Only its gradient needs that.
+    keeps_type = x.is_cuda and not torch.is_grad_enabled()
+    with torch.autocast("cuda", enabled=False) if keeps_type else nullcontext():
+        return F.interpolate(x, other.shape[2:], None, "bilinear", align_corners)

@@ -23,9 +23,15 @@ def constant_when_compiled(function: Callable[..., str]) -> Callable[..., str]:
     return function
 
 
-def define_operator(schema: str, run: Callable[..., Any], shapes: Callable[..., Any]) -> Any:
-    """Define `torch.ops.mmseg_mamba.<name>` for all devices. `shapes` returns empty outputs."""
-    name = _LIBRARY.define(schema)
+def define_operator(
+    schema: str, run: Callable[..., Any], shapes: Callable[..., Any], keeps_tensors: bool = False
+) -> Any:
+    """Define `torch.ops.mmseg_mamba.<name>` for all devices. `shapes` returns empty outputs.
+
+    One that `keeps_tensors` in a cache must stay out of the compiler's CUDA graphs.
+    """
+    tag = getattr(torch.Tag, "cudagraph_unsafe", None) if keeps_tensors else None  # from torch 2.8
+    name = _LIBRARY.define(schema, tags=(tag,)) if tag else _LIBRARY.define(schema)
     _LIBRARY.impl(name, run, "CompositeExplicitAutograd")
     if TRACEABLE:
         torch.library.register_fake(f"mmseg_mamba::{name}", shapes, lib=_LIBRARY)

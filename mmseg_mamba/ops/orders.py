@@ -129,4 +129,5 @@ _scan_orders = define_operator(
     lambda names, height, width, device: torch.empty(
         (len(names.split()), height * width), dtype=torch.int64, device=device
     ),
+    keeps_tensors=True,
 )

@@ -28,9 +28,7 @@ def _gate(maps: np.ndarray, weight: np.ndarray, bias: float, out: np.ndarray) ->
             summed = splat(bias)
             for c in range(channels):
                 for i in range(side):
-                    of_row = splat(
-                        0.0
-                    )  # its own sum, so that the rows need not wait for each other
+                    of_row = splat(0.0)  # so that the rows need not wait for each other
                     for j in range(side):
                         values = load(planes, (c, top + i, x + j), width - x)
                         of_row = fma(values, weight[c, i, j], of_row)

@@ -3,11 +3,13 @@ import shutil
 
 import pytest
 import torch
+from mmengine.device import get_device
 
 from mmseg_mamba import Predictor
 from mmseg_mamba.datasets import FolderDataset
 from mmseg_mamba.model_file import load_safely, read_checkpoint
 from mmseg_mamba.models.losses import ClassDiceLoss
+from mmseg_mamba.ops import choose_backend
 
 from ..engine.test_resolve import make_rasters
 from ..helpers import WATER_YAML, make_folder, refusal, run, snapshot
@@ -28,7 +30,8 @@ def test_the_console_is_short_and_the_log_is_full(tiny_config, data, tmp_path, m
     assert run("train", tiny_config, "--data", data) == 0
     shown = capsys.readouterr()
     assert len(shown.out.splitlines()) < 10 and not shown.err
-    assert "6 train, 3 val" in shown.out and "numba scan" in shown.out and "val mIoU" in shown.out
+    assert "6 train, 3 val" in shown.out and "val mIoU" in shown.out
+    assert f"{choose_backend(get_device())} scan" in shown.out
     (log,) = (tmp_path / "work_dirs/tiny_data").glob("*/*.log")
     assert "HyMambaEncoder" in log.read_text()
 
@@ -49,7 +52,12 @@ def test_without_validation_it_is_the_last(command, data, tmp_path):
 
 
 def test_the_same_seed_gives_the_same_bits(command, tmp_path):
-    assert run(*command) == run(*command[:-1], tmp_path / "again") == 0
+    # A GPU adds in any order unless it is told not to.
+    strict = ["--cfg-options", f"randomness.deterministic={get_device() == 'cuda'}"]
+    try:
+        assert run(*command, *strict) == run(*command[:-1], tmp_path / "again", *strict) == 0
+    finally:
+        torch.use_deterministic_algorithms(False)
     first, second = (read_checkpoint(tmp_path / name / "model.pth")[1] for name in ("run", "again"))
     assert all(map(torch.equal, first.values(), second.values()))
 

@@ -160,27 +160,35 @@ def test_a_graph_is_replayed_only_if_it_gives_the_same(monkeypatch, faithful):
                 self.call[1].copy_(2 * self.call[0])
 
     @contextlib.contextmanager
-    def record(graph, capture_error_mode):
+    def record(graph):
         yield
         graph.call = calls[-1]
 
     monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
-    monkeypatch.setattr(torch.cuda, "graph", record)
-    replayed, inputs = cuda_graph.Replayed(double), [*torch.rand(6, 4), torch.rand(5)]
+    monkeypatch.setattr(cuda_graph, "_capturing", record)
+    replayed, inputs = cuda_graph.Replayed(double), [*torch.rand(6, 4)]
+    inputs += [torch.rand(size) for size in (5, 4, 5, 4, 5, 4)]  # never three of 5 in a row
     with contextlib.nullcontext() if faithful else pytest.warns(UserWarning, match="without CUDA"):
         outputs = [replayed(x) for x in inputs]
     assert all(torch.equal(out, 2 * x) for out, x in zip(outputs, inputs, strict=True))
-    assert len(calls) == (5 if faithful else 8)
+    assert len(calls) == (7 if faithful else 13)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("name", OURS)
-def test_cuda_graphs_give_the_cpus_masks(name):
-    on_cpu, on_gpu = (
-        Predictor.from_card(*model, name, d)
-        for model in [random_model(name)]
-        for d in ("cpu", "cuda")
+def test_cuda_graphs_give_the_cpus_logits(name, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    model = random_model(name)
+    on_cpu, on_gpu, in_half = (
+        Predictor.from_card(*model, name, *way).engine
+        for way in (["cpu"], ["cuda"], ["cuda", "float16"])
     )
     for seed in range(6):
-        assert (on_gpu(scene(seed)[0]) == on_cpu(scene(seed)[0])).mean() >= 0.999
-    assert on_gpu.engine.run.recording is not None
+        with torch.inference_mode():
+            expected, *got = (
+                each(each.prepare([scene(seed, (64, 96))[0]])).cpu()
+                for each in (on_cpu, on_gpu, in_half)
+            )
+        for logits, tolerance in zip(got, (1e-4, 2e-2), strict=True):
+            assert_close(logits, expected, rtol=0, atol=tolerance * expected.abs().max().item())
+    assert on_gpu.run.recording is not None and in_half.run.recording is not None

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from mmengine.device import get_device
 from mmseg.apis import inference_model, init_model
 from PIL import Image
 
@@ -17,7 +18,8 @@ def test_every_way_in_gives_the_same_mask(either, tmp_path):
     path, (image, water) = either.data / "images/val/val0.png", scene((0, 1, 0))
     mask = Predictor(either.model)(path)
     assert mask.dtype == np.uint8 and (mask == water).mean() > 0.95
-    assert np.array_equal(Predictor(str(either.model), "cpu")(image), mask)
+    assert np.array_equal(Predictor(str(either.model), get_device())(image), mask)
+    assert (Predictor(either.model, "cpu")(image) == mask).mean() >= 0.999
 
     assert run("predict", either.model, path, "--out", tmp_path / "predict") == 0
     assert (

@@ -15,7 +15,7 @@ def broken_gpu_packages(monkeypatch, tmp_path):
     (tmp_path / "selective_scan_cuda.py").write_text("raise OSError('undefined symbol: _ZN3c10')")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "selective_scan_cuda", raising=False)
-    for name in "triton_scan", "mamba_ssm_scan":
+    for name in "triton_scan", "triton_transpose", "mamba_ssm_scan":
         monkeypatch.delitem(sys.modules, f"mmseg_mamba.ops.scan.{name}", raising=False)
     monkeypatch.setitem(sys.modules, "triton", None)
 

@@ -171,4 +171,6 @@ def test_offsets_past_two_to_the_31(backend):
     alone, _ = selective_scan(
         small["x"], small["x"], small["A"], small["B"], small["C"], backend=backend.name
     )
-    assert y.numel() > 2**31 and torch.equal(y[:, -1:], alone)
+    assert y.numel() > 2**31
+    # A GPU cuts a lone sequence into segments, which rounds differently.
+    assert_all_close({"y": y[:, -1:]}, {"y": alone.double().cpu()}, 1e-5 * y.is_cuda)

@@ -5,12 +5,11 @@ from itertools import pairwise
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 from ..layers.conv_blocks import BATCH_NORM
-from ..parts import Part, build_part
+from ..parts import Part, build_part, resize_like
 from .base import PyramidHead
 
 
@@ -43,8 +42,7 @@ class UNetHead(PyramidHead):
         return self.cls_seg(x)
 
     def join(self, skip: Tensor, coarse: Tensor) -> Tensor:
-        size, aligned = skip.shape[2:], self.align_corners
-        return torch.cat([skip, F.interpolate(coarse, size, None, "bilinear", aligned)], 1)
+        return torch.cat([skip, resize_like(coarse, skip, self.align_corners)], 1)
 
 
 @MODELS.register_module()

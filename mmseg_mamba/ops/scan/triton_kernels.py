@@ -89,7 +89,11 @@ def _step(raw, SOFTPLUS: tl.constexpr):
 def _halves(high, low, cell, channels):
     """Two gradients' unwritten cells lend 16 bits each, to pass a float32 between the sweeps."""
     bits: tl.constexpr = tl.pointer_type(tl.uint16)
-    return (high + channels + cell).to(bits), (low + channels + cell).to(bits)
+    # Cast first: a cast tensor of pointers still counts as contiguous, whatever its new stride.
+    return (
+        high.to(bits) + (channels + cell) * (high.dtype.element_ty.primitive_bitwidth // 16),
+        low.to(bits) + (channels + cell) * (low.dtype.element_ty.primitive_bitwidth // 16),
+    )
 
 
 @triton.jit(do_not_specialize=_SIZES)

@@ -10,8 +10,9 @@ from . import triton_kernels as kernels
 from .contract import CHUNK, ScanInputs
 from .triton_transpose import copy_tokens
 
-_CELLS = 512  # channels x states that a warp keeps
-_PROGRAMS_A_PROCESSOR = 32
+# The channels x states that a warp keeps. With 16-bit tokens it has registers for twice as many.
+_CELLS = 512
+_PROGRAMS_A_PROCESSOR = 40
 _CARRY_BLOCK, _CARRIED_TOGETHER = 64, 32
 
 
@@ -33,7 +34,8 @@ class _Plan:
         self.directions, self.batch, self.length, self.channels = inputs.delta.shape
         self.state = inputs.A.shape[-1]
         width = 1 << (self.state - 1).bit_length()
-        block = max(min(_CELLS // width, 64), 1)
+        cells = _CELLS * (2 if inputs.x.element_size() == inputs.delta.element_size() == 2 else 1)
+        block = max(min(cells // width, 64), 1)
         self.blocks, self.sequences = _blocks(self.channels, block), self.directions * self.batch
         wanted = max(_programs_wanted(inputs.x.device) // (self.sequences * self.blocks), 1)
         self.span = CHUNK * _blocks(self.length, CHUNK * wanted)
