@@ -107,6 +107,16 @@ def _picture(card: ModelCard, size: tuple[int, int], seed: int) -> np.ndarray:
     )
 
 
+def _gelu(x: Any, approximate: str = "none") -> Any:
+    """torch's own terms, in the order that ONNX Runtime knows as a GELU and fuses."""
+    from onnxscript import opset18 as op
+    from onnxscript.function_libs.torch_lib.ops.nn import aten_gelu
+
+    if approximate != "none":
+        return aten_gelu(x, approximate)
+    return op.Mul(op.Mul(x, op.Add(op.Erf(op.Div(x, 2**0.5)), 1.0)), 0.5)
+
+
 def _trace(whole: _Whole, picture: np.ndarray, source: Path) -> Any:
     example = torch.from_numpy(picture)[None]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -117,6 +127,7 @@ def _trace(whole: _Whole, picture: np.ndarray, source: Path) -> Any:
             program: Any = torch.onnx.export(
                 whole, (example,), dynamo=True, verbose=False, opset_version=_OPSET,
                 input_names=["sized"], output_names=["logits"],
+                custom_translation_table={torch.ops.aten.gelu.default: _gelu},
             )  # fmt: skip
         except torch.onnx.OnnxExporterError as error:
             reason = str(error.__cause__ or error).partition("\n")[0]

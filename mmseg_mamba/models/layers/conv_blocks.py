@@ -5,6 +5,7 @@ from mmcv.cnn import ConvModule
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from ...ops.library import is_exporting
 from ..parts import Part
 
 BATCH_NORM: Part = {"type": "BN"}
@@ -13,6 +14,8 @@ GELU: Part = {"type": "GELU"}
 
 def mean_over(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     """Not `x.mean`, whose gradient is a full channels-first map that slows the layers before it."""
+    if is_exporting():  # ONNX keeps its channels first
+        return x.mean(axes)
     exact = torch.promote_types(x.dtype, torch.float32)
     # With the channels last, as they lie; any other way is many times slower.
     total = x.movedim(1, -1).sum([axis - 1 for axis in axes], dtype=exact).movedim(-1, 1)
