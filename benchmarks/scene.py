@@ -20,9 +20,9 @@ from mmseg.apis import inference_model, init_model
 
 from mmseg_mamba.datasets.pictures import read_picture
 from mmseg_mamba.inference.batch import ModelChoice, run_job
-from mmseg_mamba.inference.predictor import read_model
 from mmseg_mamba.inference.products import Job, Order
 from mmseg_mamba.inference.scene import SceneOptions
+from mmseg_mamba.model_file import read_model
 
 TILE, STRIDE = 512, 384
 

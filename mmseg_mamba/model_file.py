@@ -145,6 +145,13 @@ def read_checkpoint(path: Path) -> tuple[ModelCard | None, dict[str, Tensor]]:
     return card_and_weights(load_safely(path), path)
 
 
+def read_model(path: Path) -> tuple[ModelCard, dict[str, Tensor]]:
+    card, weights = read_checkpoint(path)
+    if card is None:
+        raise InputError(f"{path} does not describe its network. Use a run's model.pth.")
+    return card, weights
+
+
 def card_and_weights(
     checkpoint: dict[str, Any], path: Path
 ) -> tuple[ModelCard | None, dict[str, Tensor]]:

@@ -17,13 +17,12 @@ from mmengine.structures import PixelData
 from mmseg.registry import MODELS
 from mmseg.structures import SegDataSample
 
-from ..compat import usable_device
+from ..compat import device_name, usable_device
 from ..datasets.pictures import Picture
 from ..errors import InputError
 from ..inference import Predictor
 from ..inference.complexity import count_macs, count_parameters
-from ..inference.predictor import read_model
-from ..model_file import InputRule, ModelCard, build_network, plain_data
+from ..model_file import InputRule, ModelCard, build_network, plain_data, read_model
 from ..models.classic import FittedHead
 from .configs import load_config
 from .resolve import weigh_classes
@@ -73,12 +72,9 @@ def measure(
     if not name.lower().endswith(".onnx"):  # afterwards, so that it is not in the peak
         counts = _counts(predictor.card, size, name)
     before_training()
-    hardware = f"{engine.device.type}, {torch.get_num_threads()} threads"
     return {
         "name": name,
-        "device": torch.cuda.get_device_name(engine.device)
-        if engine.device.type == "cuda"
-        else hardware,
+        "device": device_name(engine.device),
         "size": list(size),
         "precision": engine.precision,
         **counts,

@@ -88,6 +88,8 @@ def prepare_to_resume(checkpoint: dict[str, Any], path: Path) -> None:
             name: HistoryBuffer(*map(np.asarray, log)) if isinstance(log, list) else log
             for name, log in hub["log_scalars"].items()
         }
+        if checkpoint.get("optimizer", {}).get("loss_scaler") == {}:
+            del checkpoint["optimizer"]["loss_scaler"]  # bfloat16's, which float16's would refuse
         # `save_best` deletes whatever file or folder these name.
         for key in [key for key in hub["runtime_info"] if key.startswith("best_ckpt")]:
             name = Path(hub["runtime_info"].pop(key)).name

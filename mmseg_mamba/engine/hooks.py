@@ -12,8 +12,7 @@ from mmengine.runner import EpochBasedTrainLoop, Runner
 from mmseg.registry import DATASETS
 
 from ..errors import InputError
-from ..inference.predictor import read_model
-from ..model_file import ModelCard, read_checkpoint, write_model
+from ..model_file import ModelCard, read_checkpoint, read_model, write_model
 from .half_precision import Samples, check_half_precision
 from .resuming import schedule_of
 from .trial import loading_only, picture_of

@@ -15,14 +15,14 @@ from torch import Tensor, nn
 
 from ..errors import InputError
 from ..geo.tiling import usual_stride
-from ..model_file import ModelCard
+from ..model_file import ModelCard, read_model
 from ..models.classic import FittedHead
 from ..models.logits import choose_classes, logit_limit
 from ..ops.scan.onnx_scan import replace_stand_ins
 from ..results import writing_result
 from .engine import Normaliser, load_network
 from .onnx_engine import CARD_KEY, HEAD_KEY, OnnxEngine
-from .predictor import Predictor, read_model
+from .predictor import Predictor
 
 _OPSET = 18
 _LEAST_AGREEMENT, _LARGEST_ERROR = 0.999, 2e-3

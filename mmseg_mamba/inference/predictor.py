@@ -17,7 +17,7 @@ from ..datasets.legend import IGNORED
 from ..datasets.pictures import Picture, picture_from_array, read_picture
 from ..errors import InputError
 from ..geo.rasters import open_raster
-from ..model_file import ModelCard, read_checkpoint
+from ..model_file import ModelCard, read_model
 from ..models.logits import choose_classes, logit_limit
 from ..models.segmentors.multi_view import multi_view_logits
 from ..models.segmentors.tiled import padded_forward, tiled_logits
@@ -176,13 +176,6 @@ class Predictor:
         logits = logits[..., : size[0], : size[1]]
         logits = enlarged(logits, tiles[0].shape[:2], self.engine.align_corners)
         return list(logits.cpu().contiguous().numpy())
-
-
-def read_model(path: Path) -> tuple[ModelCard, dict[str, Tensor]]:
-    card, weights = read_checkpoint(path)
-    if card is None:
-        raise InputError(f"{path} does not describe its network. Use a run's model.pth.")
-    return card, weights
 
 
 def _resized(pixels: np.ndarray, size: tuple[int, ...], smoothly: bool = False) -> np.ndarray:

@@ -52,6 +52,18 @@ def test_the_frozen_network_computes_what_the_plain_one_does(name, monkeypatch):
         assert not any(isinstance(part, torch.nn.BatchNorm2d) for part in fast.network.modules())
 
 
+def test_a_cascade_of_heads_predicts_with_its_last():
+    card, _ = random_model("mobilenetv2")
+    head = dict(in_channels=32, in_index=2, channels=8, num_classes=2)
+    heads = [dict(type="FCNHead", **head), dict(type="OCRHead", ocr_channels=4, **head)]
+    cascade = dict(type="CascadeEncoderDecoder", num_stages=2, decode_head=heads)
+    card = replace(card, network=card.network | cascade)
+    plain, inputs = build_network(card.network, ""), torch.randn(1, 3, 64, 96)
+    fast = Predictor.from_card(card, plain.state_dict(), "", "cpu").engine
+    with torch.no_grad():
+        assert_close(fast(inputs), plain.encode_decode(inputs, [{"img_shape": inputs.shape[2:]}]))
+
+
 @pytest.mark.parametrize("cudnn", ["right", "wrong", "unable"])
 def test_cudnns_fused_kernels_are_used_only_once_they_have_agreed(cudnn, monkeypatch):
     """With stand-ins for those kernels, so this tests the calls and the check."""

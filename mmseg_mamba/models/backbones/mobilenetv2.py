@@ -47,7 +47,8 @@ class BandMobileNetV2(MobileNetV2):
             given[stem] = adapt_stem(given[stem], self.conv1.conv.in_channels)
         for name, value in own.items():
             if value.ndim and (name not in given or given[name].shape != value.shape):
-                raise InputError(f"{self.weights_source} is not this MobileNetV2: it lacks {name}.")
+                fault = f"its {name} has another shape" if name in given else f"it lacks {name}"
+                raise InputError(f"{self.weights_source} is not this MobileNetV2: {fault}.")
         self.load_state_dict({name: given.get(name, value) for name, value in own.items()})
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
