@@ -140,7 +140,7 @@ class Normaliser:
         shape, on_gpu = (len(pictures), *pictures[0].shape), self.mean.is_cuda
         pixels = torch.empty(shape, dtype=dtype, pin_memory=on_gpu)
         for row, picture in zip(pixels, pictures, strict=True):  # torch copies on all its threads
-            row.copy_(torch.from_numpy(np.require(picture, requirements="CW")))
+            row.copy_(torch.from_numpy(np.require(picture, requirements=["C", "W"])))
         return self.normalise(pixels.to(self.mean.device, non_blocking=on_gpu))
 
     def normalise(self, pixels: Tensor) -> Tensor:

@@ -109,11 +109,12 @@ def _picture(card: ModelCard, size: tuple[int, int], seed: int) -> np.ndarray:
 
 def _gelu(x: Any, approximate: str = "none") -> Any:
     """torch's own terms, in the order that ONNX Runtime knows as a GELU and fuses."""
-    from onnxscript import opset18 as op
-    from onnxscript.function_libs.torch_lib.ops.nn import aten_gelu
+    from onnxscript import opset18
 
-    if approximate != "none":
-        return aten_gelu(x, approximate)
+    op: Any = opset18
+    if approximate == "tanh":
+        cubic = op.Mul(x, op.Add(op.Mul(op.Mul(x, x), 0.044715), 1.0))
+        return op.Mul(x, op.Sigmoid(op.Mul(cubic, (8 / np.pi) ** 0.5)))
     return op.Mul(op.Mul(x, op.Add(op.Erf(op.Div(x, 2**0.5)), 1.0)), 0.5)
 
 
