@@ -12,4 +12,9 @@ def compile_training(network: Any, options: Mapping[str, Any]) -> None:
     Not the optimiser's step, as MMEngine would, which fails with `paramwise_cfg`; nor validation,
     where every new size would compile again.
     """
+    from torch._inductor import config
+
+    # On a GPU, torch 2.11 fails an assertion in this fusion, on HyMambaNet's backward pass.
+    if hasattr(config.triton, "mix_order_reduction"):
+        config.triton.mix_order_reduction = False
     network.loss = torch.compile(network.loss, **options)
