@@ -1,6 +1,7 @@
 """The only place that adapts MMSeg, MMEngine or MMCV to today's torch. Importing it does so."""
 
 import atexit
+import gc
 import importlib
 import importlib.util
 import os
@@ -170,6 +171,7 @@ def join_process_group(launcher: str, settings: dict[str, Any]) -> None:
 
 def _leave_process_group() -> None:
     if is_distributed():
+        gc.collect()  # or a finished runner's model would keep the group, and its threads, alive
         torch.distributed.destroy_process_group()
 
 

@@ -67,6 +67,26 @@ def test_two_processes_train_and_score_as_one(trained, tmp_path):
     assert found["effective_batch"] == 8
 
 
+THREADS_AT_EXIT = """
+import atexit, gc, pathlib, sys
+names = lambda: [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
+atexit.register(lambda: print("Threads:", names()))
+from mmseg_mamba.cli import main
+gc.disable()
+sys.exit(main(sys.argv[1:]))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_groups_threads_end_before_python_does(trained, tmp_path):
+    """One that is still there can abort a run that has finished."""
+    alone = {"RANK": 0, "LOCAL_RANK": 0, "WORLD_SIZE": 1, "MASTER_ADDR": "127.0.0.1"}
+    words = ["train", trained.config, "--data", trained.data, "--work-dir", tmp_path]
+    env = ON_LOOPBACK | alone | {"MASTER_PORT": free_port()}
+    shown = shell(sys.executable, "-c", THREADS_AT_EXIT, *words, "--launcher", "pytorch", env=env)
+    assert "gloo" not in shown.split("Threads:")[1]
+
+
 @pytest.mark.workspace
 @pytest.mark.parametrize("launch", [torchrun, slurm])
 @pytest.mark.parametrize("network", NETWORKS)
