@@ -2,7 +2,7 @@
 
 LLVM maps it onto whatever the processor has (one AVX-512 register, two of AVX2, four of NEON), so
 a kernel's speed does not hang on the auto-vectoriser. Numba's cache notices edits to a kernel's own
-file only: after changing this one or `tiles.py`, delete the `*.nbi` files under `ops/`.
+file only: after changing one that it calls into, delete the `*.nbi` files under `ops/`.
 """
 
 import operator
@@ -14,6 +14,7 @@ from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.np.arrayobj import populate_array
 
 LANES = 16
 LOG2_E = 1.4426950408889634
@@ -143,15 +144,20 @@ def _add_to_exponent(typing: Any, vector: Any, low_bits: Any) -> Any:
     return _VECTOR(vector, low_bits), _lanewise(emit)
 
 
-def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
-    """The address of `array[index]`, and a mask of the first `count` lanes."""
-    array_kind, index_kind, count_kind = signature.args[:3]
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array_kind, index_kind = signature.args[:2]
     array = context.make_array(array_kind)(context, builder, arguments[0])
     index = [
         context.cast(builder, value, kind, types.intp)
         for value, kind in zip(cgutils.unpack_tuple(builder, arguments[1]), index_kind, strict=True)
     ]
-    address = cgutils.get_item_pointer(context, builder, array_kind, array, index)
+    return cgutils.get_item_pointer(context, builder, array_kind, array, index)
+
+
+def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
+    """The address of `array[index]`, and a mask of the first `count` lanes."""
+    array_kind, _, count_kind = signature.args[:3]
+    address = _address(context, builder, signature, arguments)
     count = _broadcast(builder, context.cast(builder, arguments[2], count_kind, types.int32))
     mask = builder.icmp_signed("<", ir.Constant(_INTS, list(range(LANES))), count)
     stored = _FLOATS if array_kind.dtype == types.float32 else _HALVES
@@ -201,6 +207,53 @@ def store(typing: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
     return (signature, generate) if _is_addressable(array, index) else None
 
 
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start fetching `array[index]` into the second-level cache. Any index is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(2), _INT(1))
+        return context.get_dummy_value()
+
+    return (types.none(array, index), generate) if _is_addressable(array, index) else None
+
+
+@intrinsic(prefer_literal=True)
+def stack_tile(typing: Any, rows: Any) -> Any:
+    """A tile that starts undefined, and lasts as long as the calling function. `rows` is constant.
+
+    If it is small and only unrolled loops touch it, it lives in registers.
+    """
+    if not isinstance(rows, types.IntegerLiteral):
+        return None
+    kind = types.Array(types.float32, 1, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        with builder.goto_entry_block():
+            space = builder.alloca(ir.ArrayType(_FLOATS, rows.literal_value))
+        tile = context.make_array(kind)(context, builder)
+        length, size = (
+            context.get_constant(types.intp, n) for n in (rows.literal_value * LANES, 4)
+        )
+        data = builder.bitcast(space, _FLOAT.as_pointer())
+        populate_array(tile, data, [length], [size], size, meminfo=None)
+        return tile._getvalue()
+
+    return kind(rows), generate
+
+
+@intrinsic
+def keep_apart(typing: Any) -> Any:
+    """Stop the calling function being inlined. In a large one, LLVM reloads a loop's constants."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.function.attributes.add("noinline")
+        return context.get_dummy_value()
+
+    return types.none(), generate
+
+
 @njit
 def new_tile(rows: int) -> np.ndarray:
     """Zeroed scratch space for `rows` vectors, none of which straddles a cache line.
@@ -243,14 +296,12 @@ def exp2(x: Vector) -> Vector:
 
 
 @njit(forceinline=True)
-def softplus_and_slope(x: Vector) -> tuple[Vector, Vector]:
-    """log(1 + e^x) and its derivative, with full relative precision when they are tiny."""
-    small = exp2(if_less(x, 0.0, x, 0.0 - x) * LOG2_E)
-    # log(1 + s) = 2 atanh(s / (2 + s)), whose series converges fast for s <= 1.
-    ratio = small / (small + 2.0)
+def log1p(x: Vector) -> Vector:
+    """log(1 + x) for x from 0 to 1, with full relative precision when x is tiny."""
+    # It is 2 atanh(x / (2 + x)), whose series converges fast.
+    ratio = x / (x + 2.0)
     square = ratio * ratio
     series = fma(square, 2 / 13, 2 / 11)
     for coefficient in (2 / 9, 2 / 7, 2 / 5, 2 / 3, 2.0):
         series = fma(square, series, coefficient)
-    slope = if_less(x, 0.0, small, 1.0) / (small + 1.0)
-    return fma(ratio, series, if_less(x, 0.0, 0.0, x)), slope
+    return ratio * series

@@ -1,8 +1,8 @@
 """The scan on CPU.
 
 A job is one direction, one sample and a range of channels. It takes the tokens a chunk at a time
-and the channels a vector at a time, so that the innermost loop keeps its state in a register and
-reads only tiles that sit in the first-level cache.
+and the channels a vector at a time, so that the sweeps read only tiles that sit in the cache. While
+they work on one tile, the next is fetched.
 """
 
 import math
@@ -13,28 +13,13 @@ from numba import njit, prange
 from torch import Tensor
 
 from ..numba_bridge import as_arrays, torch_threads
-from ..simd import (
-    LANES,
-    LOG2_E,
-    Vector,
-    add_product,
-    exp2,
-    fma,
-    get,
-    load,
-    new_tile,
-    put,
-    softplus_and_slope,
-    splat,
-    store,
-)
-from ..tiles import read_scalars, read_tile, take_totals, write_tile
+from ..simd import LANES, fma, get, load, new_tile, prefetch, put, splat, stack_tile, store
+from ..tiles import prefetch_rows, read_scalars, read_tile, take_totals, write_tile
 from .contract import CHUNK, ScanInputs
+from .numba_sweeps import AHEAD, APART, BACK, make_steps, sweep_ahead, sweep_back, uncounted
 
 Arrays = tuple[np.ndarray, ...]
 Settings = tuple[int, bool, bool]  # channel parts, softplus, transposed
-
-_APART = CHUNK + 1  # rows from one state to the next; a power of two would crowd one cache set
 
 
 @njit(forceinline=True)
@@ -46,79 +31,101 @@ def _job_extent(job: int, parts: int, batch: int, channels: int) -> tuple[int, i
     return sequence // batch, sequence % batch, first, min(stop, channels)
 
 
-@njit(forceinline=True)
-def _step_and_slope(raw: Vector, softplus: bool) -> tuple[Vector, Vector]:
-    return softplus_and_slope(raw) if softplus else (raw, splat(1.0))
-
-
-@njit(forceinline=True)
+@njit(inline="always")
 def _sequence(tokens: np.ndarray, transposed: bool, k: int, b: int) -> np.ndarray:
     """Direction `k` of sample `b`; one direction may stand for all."""
     return tokens[b, k % tokens.shape[1]] if transposed else tokens[k % len(tokens), b]
 
 
-@njit(error_model="numpy")
-def _forward_job(job: int, settings: Settings, inputs: Arrays, outputs: Arrays) -> None:
+@njit(inline="always")
+def _next_tile(
+    order: np.ndarray, chunk: int, onwards: int, c: int, first: int, stop: int
+) -> tuple[np.ndarray, int]:
+    """Its tokens, of which there are none at the end, and its first channel."""
+    chunk, c = (chunk, c + LANES) if c + LANES < stop else (chunk + onwards, first)
+    return order[chunk * CHUNK : (chunk + 1) * CHUNK], c
+
+
+@njit(forceinline=True)
+def _read_states(
+    by_state: np.ndarray, n: int, rows: int, c: int, width: int, tile: np.ndarray
+) -> None:
+    """From `(state, channels)`. States past the last are zero, and so add nothing."""
+    for row in range(rows):
+        prefetch(by_state, (n + row + rows, c))
+        put(tile, row, load(by_state, (n + row, c), width * (n + row < len(by_state))))
+
+
+@njit(forceinline=True)
+def _write_states(
+    by_state: np.ndarray, n: int, rows: int, c: int, width: int, tile: np.ndarray
+) -> None:
+    for row in range(rows):
+        store(by_state, (n + row, c), width * (n + row < len(by_state)), get(tile, row))
+
+
+@uncounted
+def _forward_job(
+    job: int, settings: Settings, inputs: Arrays, outputs: Arrays, scratch: Arrays
+) -> None:
     parts, softplus, transposed = settings
     x, delta, A, B, C, D, bias, order = inputs
     y, states = outputs
+    chunk_B, chunk_C = scratch
     _, batch, _, size, channels = states.shape
     k, b, first, stop = _job_extent(job, parts, batch, channels)
     x, delta = _sequence(x, transposed, k, b), _sequence(delta, transposed, k, b)
     B, C = _sequence(B, transposed, k, b), _sequence(C, transposed, k, b)
-    y, states, spare = _sequence(y, transposed, k, b), states[k, b], new_tile(LANES)
-    steps, drives, outs = new_tile(CHUNK), new_tile(CHUNK), new_tile(CHUNK)
-    chunk_B, chunk_C = np.empty((size, CHUNK), np.float32), np.empty((size, CHUNK), np.float32)
+    y, states = _sequence(y, transposed, k, b), states[k, b]
+    steps, drives, outs = stack_tile(CHUNK), stack_tile(CHUNK), stack_tile(CHUNK)
+    rates, hs = stack_tile(AHEAD), stack_tile(AHEAD)
 
     for chunk in range((order.shape[1] + CHUNK - 1) // CHUNK):
         tokens = order[k, chunk * CHUNK : (chunk + 1) * CHUNK]
+        count = len(tokens)
         read_scalars(B, transposed, tokens, chunk_B)
         read_scalars(C, transposed, tokens, chunk_C)
-        before, after = min(chunk, len(states)) - 1, min(chunk, len(states) - 1)
+        before, after = states[min(chunk, len(states)) - 1], states[min(chunk, len(states) - 1)]
         for c in range(first, stop, LANES):
             width = min(LANES, stop - c)
-            skip, offset = load(D, (k, c), width), load(bias, (k, c), width)
-            read_tile(x, transposed, tokens, c, width, outs, spare)
-            read_tile(delta, transposed, tokens, c, width, steps, spare)
-            for t in range(len(tokens)):
-                step, _ = _step_and_slope(get(steps, t) + offset, softplus)
-                put(steps, t, step)
-                put(drives, t, step * get(outs, t))
-                put(outs, t, skip * get(outs, t))
-            for n in range(size):
-                rate = load(A, (k, n, c), width) * LOG2_E
-                h = load(states, (before, n, c), width) if chunk else splat(0.0)
-                for t in range(len(tokens)):
-                    h = fma(exp2(get(steps, t) * rate), h, get(drives, t) * chunk_B[n, t])
-                    add_product(outs, t, h, chunk_C[n, t])
-                store(states, (after, n, c), width, h)
-            write_tile(y, transposed, tokens, c, width, outs, spare)
+            read_tile(delta, transposed, tokens, c, width, steps)
+            make_steps(count, softplus, load(bias, (k, c), width), steps, None)
+            read_tile(x, transposed, tokens, c, width, outs)
+            skip = load(D, (k, c), width)
+            for t in range(count):
+                put(drives, t, get(outs, t) * get(steps, t))
+                put(outs, t, get(outs, t) * skip)
+            coming, coming_c = _next_tile(order[k], chunk, 1, c, first, stop)
+            for n in range(0, size, AHEAD):
+                prefetch_rows((x, delta, y), transposed, coming, coming_c, n, AHEAD, size)
+                _read_states(A[k], n, AHEAD, c, width, rates)
+                _read_states(before, n, AHEAD, c, width * (chunk > 0), hs)
+                sweep_ahead(count, steps, drives, rates, chunk_B[n], chunk_C[n], hs, outs)
+                _write_states(after, n, AHEAD, c, width, hs)
+            write_tile(y, transposed, tokens, c, width, outs)
 
 
-@njit(error_model="numpy")
+@uncounted
 def _backward_job(
-    job: int, settings: Settings, inputs: Arrays, saved: Arrays, grads: Arrays
+    job: int, settings: Settings, inputs: Arrays, saved: Arrays, grads: Arrays, scratch: Arrays
 ) -> None:
     parts, softplus, transposed = settings
     x, delta, A, B, C, D, bias, order = inputs
     states, dy = saved
     dx, ddelta, dA, dB, dC, dD, dbias = grads
+    chunk_B, chunk_C, lanes_dB, lanes_dC, from_later = scratch
     _, batch, _, size, channels = states.shape
     k, b, first, stop = _job_extent(job, parts, batch, channels)
     x, delta = _sequence(x, transposed, k, b), _sequence(delta, transposed, k, b)
     B, C = _sequence(B, transposed, k, b), _sequence(C, transposed, k, b)
     dx, ddelta = _sequence(dx, transposed, k, b), _sequence(ddelta, transposed, k, b)
-    dy, states, spare = _sequence(dy, transposed, k, b), states[k, b], new_tile(LANES)
+    dy, states = _sequence(dy, transposed, k, b), states[k, b]
     dA, dD, dbias = dA[k, b], dD[k, b], dbias[k, b]
     dB, dC = dB[job % parts, k, b], dC[job % parts, k, b]
-    xs, dys, steps, slopes = new_tile(CHUNK), new_tile(CHUNK), new_tile(CHUNK), new_tile(CHUNK)
-    drives, decays, carried = new_tile(CHUNK), new_tile(CHUNK), new_tile(CHUNK)
-    dsteps, ddrives = new_tile(CHUNK), new_tile(CHUNK)
-    # B and C serve all channels: their gradients gather lane by lane, and are summed once a chunk.
-    rows = (size + LANES - 1) // LANES * LANES * _APART
-    lanes_dB, lanes_dC = new_tile(rows), new_tile(rows)
-    chunk_B, chunk_C = np.empty((size, CHUNK), np.float32), np.empty((size, CHUNK), np.float32)
-    from_later = np.zeros((size, channels), np.float32)
+    xs, dys, steps = stack_tile(CHUNK), stack_tile(CHUNK), stack_tile(CHUNK)
+    slopes, drives = stack_tile(CHUNK), stack_tile(CHUNK)
+    dsteps, ddrives = stack_tile(CHUNK), stack_tile(CHUNK)
+    rates, hs, drates, dhs = stack_tile(BACK), stack_tile(BACK), stack_tile(BACK), stack_tile(BACK)
     zero = splat(0.0)
 
     for chunk in range(len(states) - 1, -1, -1):
@@ -128,71 +135,73 @@ def _backward_job(
         read_scalars(C, transposed, tokens, chunk_C)
         for c in range(first, stop, LANES):
             width = min(LANES, stop - c)
-            skip, offset = load(D, (k, c), width), load(bias, (k, c), width)
-            read_tile(x, transposed, tokens, c, width, xs, spare)
-            read_tile(dy, transposed, tokens, c, width, dys, spare)
-            read_tile(delta, transposed, tokens, c, width, steps, spare)
+            read_tile(delta, transposed, tokens, c, width, steps)
+            make_steps(count, softplus, load(bias, (k, c), width), steps, slopes)
+            read_tile(x, transposed, tokens, c, width, xs)
+            read_tile(dy, transposed, tokens, c, width, dys)
             for t in range(count):
-                step, slope = _step_and_slope(get(steps, t) + offset, softplus)
-                put(steps, t, step)
-                put(slopes, t, slope)
-                put(drives, t, step * get(xs, t))
+                put(drives, t, get(xs, t) * get(steps, t))
                 put(dsteps, t, zero)
                 put(ddrives, t, zero)
 
-            for n in range(size):
-                rate = load(A, (k, n, c), width)
-                rate2 = rate * LOG2_E
-                h = load(states, (chunk - 1, n, c), width) if chunk else zero
-                for t in range(count):
-                    decay = exp2(get(steps, t) * rate2)
-                    put(decays, t, decay)
-                    put(carried, t, decay * h)
-                    h = fma(decay, h, get(drives, t) * chunk_B[n, t])
-                    add_product(lanes_dC, n * _APART + t, h, get(dys, t))
-                dh, decay, drate = load(from_later, (n, c), width), splat(1.0), zero
-                for back in range(count):
-                    # Unsigned, which spares the check for a negative index.
-                    t = np.uint64(count - 1 - back)  # type: ignore[assignment]
-                    dh = fma(dh, decay, get(dys, t) * chunk_C[n, t])
-                    decay = get(decays, t)
-                    dexponent = dh * get(carried, t)
-                    drate = fma(dexponent, get(steps, t), drate)
-                    add_product(dsteps, t, dexponent, rate)
-                    add_product(ddrives, t, dh, chunk_B[n, t])
-                    add_product(lanes_dB, n * _APART + t, dh, get(drives, t))
-                store(from_later, (n, c), width, dh * decay)
-                store(dA, (n, c), width, load(dA, (n, c), width) + drate)
+            coming, coming_c = _next_tile(order[k], chunk, -1, c, first, stop)
+            for n in range(0, size, BACK):
+                prefetch_rows(
+                    (x, delta, dy, dx, ddelta), transposed, coming, coming_c, n, BACK, size
+                )
+                _read_states(A[k], n, BACK, c, width, rates)
+                _read_states(states[chunk - 1], n, BACK, c, width * (chunk > 0), hs)
+                _read_states(dA, n, BACK, c, width, drates)
+                _read_states(from_later, n, BACK, c, width, dhs)
+                own = n * APART * LANES
+                sums = dsteps, ddrives, drates, lanes_dB[own:], lanes_dC[own:], dhs
+                sweep_back(count, steps, drives, rates, chunk_B[n], chunk_C[n], hs, dys, sums)
+                _write_states(dA, n, BACK, c, width, drates)
+                _write_states(from_later, n, BACK, c, width, dhs)
 
-            dskip, doffset = zero, zero
+            skip, dskip, doffset = load(D, (k, c), width), zero, zero
             for t in range(count):
                 draw = fma(get(ddrives, t), get(xs, t), get(dsteps, t)) * get(slopes, t)
                 dvalue = fma(get(ddrives, t), get(steps, t), get(dys, t) * skip)
                 put(dsteps, t, draw)
                 put(ddrives, t, dvalue)
                 dskip, doffset = fma(get(dys, t), get(xs, t), dskip), doffset + draw
-            write_tile(ddelta, transposed, tokens, c, width, dsteps, spare)
-            write_tile(dx, transposed, tokens, c, width, ddrives, spare)
+            write_tile(ddelta, transposed, tokens, c, width, dsteps)
+            write_tile(dx, transposed, tokens, c, width, ddrives)
             store(dD, (c,), width, load(dD, (c,), width) + dskip)
             store(dbias, (c,), width, load(dbias, (c,), width) + doffset)
 
         for n in range(0, size, LANES):
             for t in range(count):
-                row, cell = n * _APART + t, (tokens[t], n)
-                store(dB, cell, size - n, take_totals(lanes_dB, row, _APART, spare))
-                store(dC, cell, size - n, take_totals(lanes_dC, row, _APART, spare))
+                row, cell = n * APART + t, (tokens[t], n)
+                store(dB, cell, size - n, take_totals(lanes_dB, row, APART))
+                store(dC, cell, size - n, take_totals(lanes_dC, row, APART))
+
+
+@njit
+def _by_state(size: int, columns: int) -> np.ndarray:
+    """Zeros, with rows for whole vectors of states."""
+    rows = (size + LANES - 1) // LANES * LANES
+    return new_tile((rows * columns) // LANES).reshape(rows, columns)
 
 
 @njit(parallel=True, nogil=True, cache=True)
 def _forward(jobs: int, settings: Settings, inputs: Arrays, outputs: Arrays) -> None:
+    size = outputs[1].shape[3]
     for job in prange(jobs):
-        _forward_job(np.int64(job), settings, inputs, outputs)
+        scratch = _by_state(size, CHUNK), _by_state(size, CHUNK)
+        _forward_job(np.int64(job), settings, inputs, outputs, scratch)
 
 
 @njit(parallel=True, nogil=True, cache=True)
 def _backward(jobs: int, settings: Settings, inputs: Arrays, saved: Arrays, grads: Arrays) -> None:
+    size, channels = saved[0].shape[3:]
     for job in prange(jobs):
-        _backward_job(np.int64(job), settings, inputs, saved, grads)
+        chunk_B, chunk_C = _by_state(size, CHUNK), _by_state(size, CHUNK)
+        # B and C serve all channels: their gradients gather by lane, and are summed once a chunk.
+        lanes_dB, lanes_dC = new_tile(len(chunk_B) * APART), new_tile(len(chunk_B) * APART)
+        scratch = chunk_B, chunk_C, lanes_dB, lanes_dC, _by_state(size, channels)
+        _backward_job(np.int64(job), settings, inputs, saved, grads, scratch)
 
 
 def _arrays(inputs: ScanInputs, *tokens: Tensor) -> Arrays:
