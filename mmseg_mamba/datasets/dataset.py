@@ -16,7 +16,7 @@ from ..errors import InputError
 from .drawing import default_palette
 from .folder import Folder, open_folder
 from .legend import Legend
-from .transforms import LoadBands, LoadLabels
+from .transforms import AlignedResize, LoadBands, LoadLabels
 
 _FOR_THE_METRIC = ("sample", "folder", "submission_palette")
 
@@ -75,7 +75,8 @@ class FolderDataset(BaseDataset):
         metainfo = {"palette": default_palette(names), **(metainfo or {}), "classes": names}
         super().__init__(metainfo=metainfo, serialize_data=False, **mmengine_settings)
         steps = self.pipeline.transforms
-        fixed = list(takewhile(lambda step: type(step) in (LoadBands, LoadLabels, Resize), steps))
+        unvarying = (LoadBands, LoadLabels, Resize, AlignedResize)
+        fixed = list(takewhile(lambda step: type(step) in unvarying, steps))
         self._load, self._augment = Compose(fixed), Compose(steps[len(fixed) :])
         self._cache: dict[int, dict[str, Any]] = {}
         self._cache_budget, self._cached_bytes = cache_mb * 2**20, 0

@@ -13,6 +13,8 @@ from ..text import last_part
 from .configs import dataset_of, loaders_of
 
 LOADING_STEPS = ("LoadBands", "LoadImageFromFile", "LoadLabels", "LoadAnnotations")
+RESIZING_STEPS = ("Resize", "AlignedResize")
+_RESIZE_SETTINGS = {"type", "_scope_", "scale", "keep_ratio"}
 
 
 def describe(config: Config, dataset_meta: Mapping[str, Any]) -> ModelCard:
@@ -25,7 +27,7 @@ def describe(config: Config, dataset_meta: Mapping[str, Any]) -> ModelCard:
     for step in dataset.pipeline:
         if step["type"] == "LoadBands":
             rule.update(bands=step.get("bands"), band_count=step.get("band_count", 3))
-        elif step["type"] == "Resize" and step.keys() <= {"type", "_scope_", "scale", "keep_ratio"}:
+        elif step["type"] in RESIZING_STEPS and step.keys() <= _RESIZE_SETTINGS:
             width, height = (
                 (step["scale"],) * 2 if isinstance(step["scale"], int) else step["scale"]
             )

@@ -4,6 +4,7 @@ import numpy as np
 from mmengine.config import Config, ConfigDict
 
 from ..geo.tiling import usual_stride
+from .card import RESIZING_STEPS
 from .configs import dataset_of, pipelines_of
 
 _DEFAULT_CROP = (512, 512)
@@ -36,9 +37,10 @@ def fit_size_rule(config: Config, resize: tuple[int, ...] | None) -> None:
     for pipeline in pipelines_of(config):
         kinds = [step["type"] for step in pipeline]
         # Scores are taken at the label's own size, so only training resizes the labels.
-        after = "LoadLabels" if any(pipeline is other for other in trained_on) else "LoadBands"
-        if "Resize" not in kinds:
-            step = ConfigDict(type="Resize", scale=resize[::-1], keep_ratio=False)
+        in_training = any(pipeline is other for other in trained_on)
+        kind, after = ("AlignedResize", "LoadLabels") if in_training else ("Resize", "LoadBands")
+        if not set(RESIZING_STEPS) & set(kinds):
+            step = ConfigDict(type=kind, scale=resize[::-1], keep_ratio=False)
             pipeline.insert(kinds.index(after) + 1, step)
     _set_crops(config, resize)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mmseg_mamba.datasets.transforms import BandJitter, BandRotate
+from mmseg_mamba.datasets.transforms import AlignedResize, BandJitter, BandRotate
 
 from ..helpers import scene
 
@@ -53,3 +53,14 @@ def test_rotation_pads_every_band_and_keeps_the_mask_on_the_picture(bands, dtype
     corners = turned["gt_seg_map"] == 255
     assert corners.any() and (turned["img"][corners] == 9).all()
     assert ((turned["img"][..., 0] < 110 * scale) == turned["gt_seg_map"])[~corners].mean() > 0.99
+
+
+@pytest.mark.parametrize("scale", [(256, 256), (701, 97), (37, 1111)])
+@pytest.mark.parametrize("keep_ratio", [False, True])
+def test_resized_labels_stay_on_their_pixels(scale, keep_ratio):
+    places = np.dstack(np.mgrid[:360, :480]).astype(np.float32)
+    labels = {"rows": places[..., 0].copy(), "columns": places[..., 1].copy()}
+    out = AlignedResize(scale, keep_ratio=keep_ratio)(
+        {"img": places, **labels, "seg_fields": list(labels)}
+    )
+    assert np.abs(np.dstack([out["rows"], out["columns"]]) - out["img"]).max() <= 0.501

@@ -62,7 +62,7 @@ def test_resize_is_height_then_width_and_spares_the_test_labels(tmp_path):
     config = resolved(
         "quick/hymambanet", make_folder(tmp_path, yaml=WATER_YAML + "resize: [32, 64]")
     )
-    assert kinds(config.train_dataloader)[:3] == ["LoadBands", "LoadLabels", "Resize"]
+    assert kinds(config.train_dataloader)[:3] == ["LoadBands", "LoadLabels", "AlignedResize"]
     assert kinds(config.val_dataloader)[:3] == ["LoadBands", "Resize", "LoadLabels"]
     assert config.test_pipeline[1].scale == (64, 32) and config.model.test_cfg.mode == "whole"
     again = config.copy()

@@ -73,6 +73,9 @@ def test_takes_a_training_step(name, tmp_path):
     assert config.custom_imports.imports == ["mmseg_mamba"]
     if name.startswith("baselines/"):
         assert recipe_of(config) == recipe_of(papers_config(name.partition("_")[2]))
+    for step in dataset_of(config.train_dataloader).pipeline:
+        if step["type"].endswith("Resize"):
+            assert step.get("resize_type", step["type"]) == "AlignedResize"
     make = next((make for key, make in MAKERS.items() if f"_{key}-" in name), make_folder)
     use_data(config, [str(make(tmp_path / "data"))])
     shrink(config)

@@ -4,7 +4,13 @@ _base_ = "folder.py"
 train_pipeline = [
     dict(type="LoadBands"),
     dict(type="LoadLabels"),
-    dict(type="RandomResize", scale=(512, 384), ratio_range=(0.5, 2.0), keep_ratio=True),
+    dict(
+        type="RandomResize",
+        scale=(512, 384),
+        ratio_range=(0.5, 2.0),
+        keep_ratio=True,
+        resize_type="AlignedResize",
+    ),
     dict(type="RandomCrop", crop_size=(512, 512)),
     dict(type="RandomFlip", prob=0.5),
     dict(type="PackSegInputs"),

@@ -4,7 +4,7 @@ _base_ = "folder.py"
 train_pipeline = [
     dict(type="LoadBands"),
     dict(type="LoadLabels"),
-    dict(type="Resize", scale=(512, 512), keep_ratio=False),
+    dict(type="AlignedResize", scale=(512, 512), keep_ratio=False),
     dict(type="RandomFlip", prob=0.75, direction=["horizontal", "vertical", "diagonal"]),
     dict(type="BandJitter"),
     dict(type="BandRotate", prob=0.5, degree=180),

@@ -4,8 +4,14 @@ _base_ = "folder.py"
 train_pipeline = [
     dict(type="LoadBands"),
     dict(type="LoadLabels"),
-    dict(type="Resize", scale=(256, 256), keep_ratio=False),
-    dict(type="RandomResize", scale=(256, 256), ratio_range=(0.8, 1.2), keep_ratio=False),
+    dict(type="AlignedResize", scale=(256, 256), keep_ratio=False),
+    dict(
+        type="RandomResize",
+        scale=(256, 256),
+        ratio_range=(0.8, 1.2),
+        keep_ratio=False,
+        resize_type="AlignedResize",
+    ),
     dict(type="BandRotate", prob=0.5, degree=15),
     dict(type="RandomCrop", crop_size=(256, 256)),
     dict(type="RandomFlip", prob=0.75, direction=["horizontal", "vertical", "diagonal"]),

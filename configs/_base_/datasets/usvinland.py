@@ -4,7 +4,13 @@ _base_ = "folder.py"
 train_pipeline = [
     dict(type="LoadBands"),
     dict(type="LoadLabels"),
-    dict(type="RandomResize", scale=(1280, 640), ratio_range=(0.5, 2.0), keep_ratio=True),
+    dict(
+        type="RandomResize",
+        scale=(1280, 640),
+        ratio_range=(0.5, 2.0),
+        keep_ratio=True,
+        resize_type="AlignedResize",
+    ),
     dict(type="RandomCrop", crop_size=(640, 640)),
     dict(type="RandomFlip", prob=0.5),
     dict(type="PackSegInputs"),

@@ -1,4 +1,5 @@
 from .augment import BandJitter, BandRotate
 from .loading import LoadBands, LoadLabels
+from .resize import AlignedResize
 
-__all__ = ["BandJitter", "BandRotate", "LoadBands", "LoadLabels"]
+__all__ = ["AlignedResize", "BandJitter", "BandRotate", "LoadBands", "LoadLabels"]
