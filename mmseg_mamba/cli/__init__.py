@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from ..errors import InputError, memory_shortage
 from ..version import __version__
 from . import benchmark, check, compare, demo, export, info, predict, score, test, tile, train
-from .process import quieten_libraries, use_huge_pages
+from .process import keep_imported_objects, quieten_libraries, use_huge_pages
 
 _COMMANDS = {
     "check": check,
@@ -28,6 +28,7 @@ _COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A user's mistake is one message, no traceback."""
+    keep_imported_objects()
     parser = argparse.ArgumentParser(prog="mmseg-mamba", description="Mamba image segmentation.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)

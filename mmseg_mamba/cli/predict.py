@@ -50,6 +50,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.workers is not None and arguments.ray != "local":
+        raise InputError("--workers is for --ray local.")
+    if arguments.cloud_values and not arguments.cloud_mask:
+        raise InputError("--cloud-values needs --cloud-mask.")
     import_modules(arguments.modules)
     numbers = (arguments.bands, arguments.scale, arguments.offset)
     bands, scale, offset = (values and tuple(values) for values in numbers)

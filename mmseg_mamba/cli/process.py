@@ -1,10 +1,12 @@
 """Settings of the whole process, which a command may change and a library may not."""
 
 import ctypes
+import gc
 import logging
 import os
 import platform
 import warnings
+from functools import cache
 
 from mmengine.logging import MMLogger
 
@@ -18,6 +20,12 @@ def quieten_libraries() -> None:
     warnings.filterwarnings("ignore", "pkg_resources is deprecated")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "0")  # its messages repeat a stream's password
     MMLogger.get_instance("mmengine").setLevel(logging.ERROR)
+
+
+@cache  # once: later, there would be garbage among them
+def keep_imported_objects() -> None:
+    """Spare the collector the libraries' objects, above all as Python exits."""
+    gc.freeze()
 
 
 def use_huge_pages() -> None:

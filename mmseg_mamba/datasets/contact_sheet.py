@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import chain, zip_longest
 from pathlib import Path
 
-import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -21,8 +20,13 @@ _SIDE, _GAP, _LINE = 256, 12, 22  # in pixels: a picture, the space around a cel
 _CELL_WIDTH = 2 * _SIDE + 2
 _WIDTH = _COLUMNS * (_CELL_WIDTH + _GAP) + _GAP
 _PAPER, _INK = (235, 235, 235), (0, 0, 0)
-# Pillow's own font has little more than ASCII.
-_FONT = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
+
+
+def _font() -> ImageFont.FreeTypeFont:
+    """Pillow's own has little more than ASCII."""
+    import matplotlib
+
+    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 14)
 
 
 def contact_sheet(found: Survey) -> np.ndarray | None:
@@ -30,7 +34,7 @@ def contact_sheet(found: Survey) -> np.ndarray | None:
     chosen = choose_samples(found)
     if not chosen:
         return None
-    palette, font = default_palette(found.class_names), ImageFont.truetype(_FONT, 14)
+    palette, font = default_palette(found.class_names), _font()
     cells = [_cell(found, split, sample, palette, font) for split, sample in chosen]
     rows = [cells[start : start + _COLUMNS] for start in range(0, len(cells), _COLUMNS)]
     rows = [*_key(found, palette, font), *rows]

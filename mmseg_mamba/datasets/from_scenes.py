@@ -75,7 +75,7 @@ def tile_scenes(
 
 
 def _class_pixels(ids: np.ndarray, labels: SceneLabels) -> np.ndarray:
-    return np.bincount(ids.ravel(), minlength=len(labels.names))[: len(labels.names)]
+    return np.array([np.count_nonzero(ids == label) for label in range(len(labels.names))])
 
 
 def _read(
@@ -140,7 +140,7 @@ def _write_pair(raster: Any, tile: Tile, ids: np.ndarray, image: Path, mask: Pat
         with rasterio.MemoryFile() as memory:
             with memory.open(
                 "GTiff", grid.width, grid.height, len(bands), dtype=bands.dtype, compress="deflate",
-                nodata=raster.nodata if path == image else IGNORED, **placed,
+                zlevel=1, nodata=raster.nodata if path == image else IGNORED, **placed,
             ) as out:  # fmt: skip
                 if path == image:
                     out.colorinterp = raster.colorinterp

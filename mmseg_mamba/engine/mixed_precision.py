@@ -1,7 +1,8 @@
 """`--amp` on any device."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -23,6 +24,12 @@ def _widen_single_column(conv: nn.Conv2d, inputs: tuple[Tensor]) -> Tensor:
     return F.pad(maps, (0, 1)) if exact and maps.shape[-1] == 1 else maps
 
 
+def _in_float32(forward: Callable[[Tensor], Tensor], maps: Tensor) -> Tensor:
+    """A strided depthwise convolution's gradient takes oneDNN 4 to 13 times as long in bfloat16."""
+    with torch.autocast("cpu", enabled=False):
+        return forward(maps.float()).to(maps.dtype)
+
+
 @OPTIM_WRAPPERS.register_module()
 class CpuAmpOptimWrapper(OptimWrapper):
     """bfloat16 on CPU, which MMEngine's wrapper refuses. That type needs no loss scaling."""
@@ -32,7 +39,11 @@ class CpuAmpOptimWrapper(OptimWrapper):
     @contextmanager
     def optim_context(self, model: nn.Module) -> Iterator[None]:
         for module in () if self._guarded else model.modules():
-            if isinstance(module, nn.Conv2d) and module.stride[1] > 1:
+            if not isinstance(module, nn.Conv2d) or module.stride[1] == 1:
+                continue
+            if module.groups == module.in_channels > 1:
+                module.forward = partial(_in_float32, module.forward)  # type: ignore[method-assign,assignment]
+            else:
                 module.register_forward_pre_hook(_widen_single_column)
         self._guarded = True
         with super().optim_context(model), torch.autocast("cpu", torch.bfloat16):

@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch.utils.flop_counter import FlopCounterMode
 
 from ..ops.causal_conv import CONV_OPERATOR
 from ..ops.scan.backends import default_backends
@@ -30,6 +29,8 @@ def count_parameters(network: nn.Module) -> int:
 
 def count_macs(network: nn.Module, bands: int, height: int, width: int) -> int:
     """Multiply-adds in convolutions, matrix products and scans, for one image."""
+    from torch.utils.flop_counter import FlopCounterMode  # which imports Triton
+
     formulas = {
         SCAN_OPERATOR.overloadpacket: _scan_flops,
         CONV_OPERATOR.overloadpacket: _conv_flops,

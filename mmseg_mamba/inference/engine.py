@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..model_file import ModelCard, build_network, weight_mismatch
+from ..models.parts import resize_to
 from ..ops import choose_backend
 from .cuda_graph import Replayed
 from .frozen import fold_norms, last_head, pack_convolutions
@@ -35,12 +36,6 @@ class Engine(Protocol):
 
     def coarse(self, inputs: Tensor) -> Tensor:
         """float32 logits that give those when they are enlarged bilinearly."""
-
-
-def enlarged(logits: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
-    if logits.shape[2:] == tuple(size):
-        return logits
-    return F.interpolate(logits, size, mode="bilinear", align_corners=align_corners)
 
 
 def native_half_types(device: torch.device) -> list[str]:
@@ -91,7 +86,7 @@ class TorchEngine:
         self.run = Replayed(self._forward) if device.type == "cuda" else self._forward
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        return enlarged(self.run(inputs), inputs.shape[2:], self.align_corners)
+        return resize_to(self.run(inputs), inputs.shape[2:], self.align_corners)
 
     def coarse(self, inputs: Tensor) -> Tensor:
         return self.run(inputs)

@@ -19,9 +19,10 @@ from ..errors import InputError
 from ..geo.rasters import open_raster
 from ..model_file import ModelCard, read_model
 from ..models.logits import choose_classes, logit_limit
+from ..models.parts import resize_to
 from ..models.segmentors.multi_view import multi_view_logits
 from ..models.segmentors.tiled import padded_forward, tiled_logits
-from .engine import Engine, TorchEngine, enlarged, load_network
+from .engine import Engine, TorchEngine, load_network
 from .intake import Intake
 from .onnx_engine import OnnxEngine
 from .scene import SceneOptions, is_georeferenced, open_scene
@@ -149,7 +150,7 @@ class Predictor:
             limit = logit_limit(engine.threshold)
             mask = enlarged_argmax(logits[0], size, engine.align_corners, limit)
         else:
-            channels = (enlarged(one, size, engine.align_corners) for one in logits.split(1, 1))
+            channels = (resize_to(one, size, engine.align_corners) for one in logits.split(1, 1))
             mask = choose_classes(channels, engine.threshold)[0, 0].cpu().numpy()
         if (missing := picture.missing()) is not None:
             mask[missing] = IGNORED
@@ -174,7 +175,7 @@ class Predictor:
         inputs = self.engine.prepare([_resized(tile, size, smoothly) for tile in tiles])
         logits = padded_forward(self.engine, inputs, least, self.engine.blank)
         logits = logits[..., : size[0], : size[1]]
-        logits = enlarged(logits, tiles[0].shape[:2], self.engine.align_corners)
+        logits = resize_to(logits, tiles[0].shape[:2], self.engine.align_corners)
         return list(logits.cpu().contiguous().numpy())
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from ..datasets.drawing import Palette, overlay
 from ..datasets.pictures import Picture
 from ..errors import InputError
-from ..results import check_replaceable, writing_in_place
+from ..results import check_replaceable, look_at, writing_in_place
 from .frames import FileFrames, Frame, LiveFrames
 from .predictor import Predictor
 from .watch import Watch
@@ -104,6 +104,8 @@ def watch_video(
         else f"{frames.name.replace(':', '-')}_{time.strftime('%Y%m%d_%H%M%S')}"
     )
     log_path, video_path = out / f"{stem}.jsonl", out / f"{stem}_overlay.mp4"
+    # An earlier overlay is made again, or it would contradict the new lines.
+    with_overlay = with_overlay or bool(look_at(video_path, source).digest)
     for path in [log_path, video_path][: 1 + with_overlay]:
         check_replaceable(path, source)
     seen = dropped = 0

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from ..errors import InputError
+from ..geo.regions import regions_of
 
 Polygon = Sequence[tuple[float, float]]
 
@@ -50,31 +51,24 @@ class Watch:
     def describe(self, mask: np.ndarray) -> dict[str, Any]:
         if mask.shape != self.shape:
             self._draw_zones(mask.shape)
-        areas, objects = {}, []
-        for label, name in enumerate(self.classes):
-            own = (mask == label).view(np.uint8)
-            areas[name] = cv2.countNonZero(own)
-            if areas[name] and name in self.objects:
-                objects += self._objects(name, own)
-        zones = {
-            zone: [index for index, found in enumerate(objects) if zone in found["zones"]]
-            for zone in self.zones
-        }
-        return {"areas": areas, "objects": objects, "zones": zones}
-
-    def _objects(self, name: str, own: np.ndarray) -> list[dict[str, Any]]:
-        count, numbers, facts, _ = cv2.connectedComponentsWithStats(own, connectivity=8)
-        within = {
-            zone: np.bincount(numbers.ravel()[pixels], minlength=count)
-            for zone, pixels in self.zone_pixels.items()
-        }
-        return [
+        found = regions_of(mask)
+        totals = np.bincount(found.values, found.pixels, len(self.classes)).astype(int).tolist()
+        touched = {zone: found.holding(pixels) for zone, pixels in self.zone_pixels.items()}
+        large = found.pixels >= self.min_size
+        objects = [
             {
                 "class": name,
-                "box": [left, top, left + width, top + height],
-                "pixels": pixels,
-                "zones": [zone for zone, counts in within.items() if counts[number]],
+                "box": found.boxes[region].tolist(),
+                "pixels": int(found.pixels[region]),
+                "zones": [zone for zone, regions in touched.items() if regions[region]],
             }
-            for number, (left, top, width, height, pixels) in enumerate(facts.tolist())
-            if number and pixels >= self.min_size
+            for label, name in enumerate(self.classes)
+            if name in self.objects
+            for region in np.flatnonzero(large & (found.values == label))
         ]
+        zones = {
+            zone: [index for index, each in enumerate(objects) if zone in each["zones"]]
+            for zone in self.zones
+        }
+        areas = dict(zip(self.classes, totals, strict=False))
+        return {"areas": areas, "objects": objects, "zones": zones}

@@ -1,5 +1,6 @@
 """What a network needs to put its inner parts together."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -18,9 +19,13 @@ def build_part(config: Part | None, **sizes: Any) -> nn.Module:
 
 def resize_like(x: Tensor, other: Tensor, align_corners: bool = False) -> Tensor:
     """Bilinearly, to the height and width of `other`."""
-    if x.shape[2:] == other.shape[2:]:
+    return resize_to(x, other.shape[2:], align_corners)
+
+
+def resize_to(x: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
+    if x.shape[2:] == tuple(size):
         return x
     # CUDA's autocast would make this, and all that follows, float32. Only its gradient needs that.
     keeps_type = x.is_cuda and not torch.is_grad_enabled()
     with torch.autocast("cuda", enabled=False) if keeps_type else nullcontext():
-        return F.interpolate(x, other.shape[2:], None, "bilinear", align_corners)
+        return F.interpolate(x, size, None, "bilinear", align_corners)

@@ -17,6 +17,10 @@ def is_exporting() -> bool:
     return "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
 
 
+def is_compiling() -> bool:
+    return TRACEABLE and torch.compiler.is_compiling()
+
+
 def constant_when_compiled(function: Callable[..., str]) -> Callable[..., str]:
     """torch's `assume_constant_result`, which would itself import the compiler, for a second."""
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]

@@ -220,6 +220,13 @@ def test_a_cloud_mask_on_another_grid(predict, scene, tmp_path):
     assert (found[:20] == 255).all() and np.array_equal(found[20:], WATER[20:])
 
 
+@pytest.mark.parametrize(
+    ("option", "needed"), [("--cloud-values", "--cloud-mask"), ("--workers", "--ray local")]
+)
+def test_an_option_that_would_do_nothing_is_refused(option, needed, capsys, tmp_path):
+    assert needed in refusal(capsys, "predict", "model.pth", "a.tif", "--out", tmp_path, option, 2)
+
+
 def test_resampling_runs_at_the_models_resolution(predict, tmp_path, capsys, monkeypatch):
     fine = PHOTO.repeat(2, 0).repeat(2, 1)
     path = save_scene(tmp_path / "a.tif", fine, transform=rasterio.Affine(5, 0, LEFT, 0, -5, TOP))

@@ -94,6 +94,13 @@ def test_a_file_gives_a_line_for_every_frame_and_an_overlay(per_pixel, tmp_path)
     assert len(list(FileFrames(tmp_path / "out/a_overlay.mp4"))) == 36
 
 
+def test_an_earlier_overlay_does_not_outlive_its_video(per_pixel, tmp_path):
+    for frames, options in (6, ["--overlay"]), (9, []):
+        video = make_video(tmp_path / "a.avi", frames)
+        assert run("predict", per_pixel, video, "--out", tmp_path / "out", *options) == 0
+        assert len(list(FileFrames(tmp_path / "out/a_overlay.mp4"))) == frames
+
+
 def test_each_line_is_on_disk_before_the_next_frame(per_pixel, tmp_path):
     counts, frames = [], FileFrames(make_video(tmp_path / "a.avi", 30))
 

@@ -173,3 +173,10 @@ def test_views_of_one_channel_keep_its_mask():
 def test_choosing_classes_is_argmax_with_ties_to_the_first():
     logits = torch.randint(4, (200, 9, 9)).float()
     assert torch.equal(choose_classes(logits, None).long(), logits.argmax(0))
+
+
+def test_a_strided_depthwise_convolution_trains_in_float32_but_hands_on_bfloat16():
+    conv, maps = torch.nn.Conv2d(8, 8, 3, 2, 1, groups=8), torch.randn(2, 8, 6, 1).bfloat16()
+    expected = conv(maps.float()).bfloat16()
+    with in_bfloat16(conv):
+        assert torch.equal(conv(maps), expected)

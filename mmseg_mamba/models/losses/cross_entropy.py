@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from mmseg.models.decode_heads.decode_head import BaseDecodeHead
@@ -11,6 +12,7 @@ from mmseg.structures import BasePixelSampler
 from torch import Tensor
 
 from ...errors import InputError
+from ...ops.library import is_compiling
 from .base import PixelLoss, weighted_mean
 
 
@@ -20,12 +22,17 @@ def _cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     return F.cross_entropy(logits, labels, reduction="none")
 
 
+def _nth_largest(values: Tensor, n: int) -> Tensor:
+    if values.is_cpu and not is_compiling():  # NumPy's selection is vectorised, and torch's is not
+        return torch.as_tensor(np.partition(values.numpy(), -n)[-n])
+    return values.topk(n, sorted=False).values.min()
+
+
 def _hard_pixels(losses: Tensor, counted: Tensor, thresh: float, min_kept: int) -> Tensor:
     """Pixels whose true class is less likely than `thresh`; at least `min_kept` for each image."""
     losses = losses.detach().masked_fill(~counted, -1)
     kept = min(max(min_kept * len(losses), 1), losses.numel())
-    easiest_kept = losses.flatten().topk(kept, sorted=False).values.min()
-    return counted & (losses >= easiest_kept.clamp(max=-math.log(thresh)))
+    return counted & (losses >= _nth_largest(losses.flatten(), kept).clamp(max=-math.log(thresh)))
 
 
 @MODELS.register_module()
