@@ -10,6 +10,7 @@ from mmseg.models.utils import BasicBlock, Bottleneck
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from ..models.layers import ContrastConv
 from .fused_conv import FusedConvolution, kind_for
 
 
@@ -21,6 +22,9 @@ def last_head(network: Any) -> Any:
 
 def fold_norms(network: nn.Module) -> nn.Module:
     """In place: each batch norm goes into the convolution before it, kept channels-last."""
+    for module in network.modules():
+        if type(module) is ContrastConv:
+            module.become_plain()
     for module in list(network.eval().modules()):
         if isinstance(module, ConvModule) and module.order[:2] == ("conv", "norm"):
             _fold(module, "conv", module.norm_name)

@@ -6,6 +6,7 @@ from torch.testing import assert_close
 
 from mmseg_mamba import Predictor
 from mmseg_mamba.inference.complexity import count_parameters
+from mmseg_mamba.inference.frozen import fold_norms
 from mmseg_mamba.model_file import read_checkpoint
 from mmseg_mamba.models import backbones, layers
 from mmseg_mamba.ops import scan_orders
@@ -110,6 +111,28 @@ def test_at_2048x1024_the_first_and_last_fine_tokens_depend_on_the_coarsest(name
 
     assert (changes() > 1e-5).all()
     assert changes(**{"neck.scan.mixer.memory": None})[1] < 1e-7
+
+
+@pytest.mark.parametrize(("memory", "least", "most"), [(None, 0, 0.15), (1024, 0.3, 3)])
+def test_with_a_memory_the_state_matters_from_the_start(memory, least, most):
+    mixer = layers.Mamba2Mixer(64, d_state=8, expand=1, headdim=16, memory=memory)
+    tokens = torch.randn(2, 1, 64) + torch.randn(2, 1024, 64)
+    with torch.no_grad():
+        whole = mixer(tokens)
+        mixer.dt_bias.fill_(-30)  # nothing enters the state
+        assert least < (whole - mixer(tokens)).norm() / whole.norm() < most
+
+
+def test_a_contrast_convolution_damps_flat_colour_and_folds_into_a_plain_one():
+    conv, flat = (
+        layers.ContrastConv(3, 4, 3, bias=False),
+        torch.randn(1, 3, 1, 1).repeat(1, 1, 3, 3),
+    )
+    assert_close(conv(flat), F.conv2d(flat, conv.weight) / 20)
+    picture = torch.randn(1, 3, 5, 6)
+    expected = conv(picture)
+    assert type(fold_norms(conv)) is torch.nn.Conv2d
+    assert_close(conv(picture), expected)
 
 
 def test_trains_with_a_block_from_outside_the_package(tmp_path):

@@ -4,22 +4,39 @@ _base_ = "ldmnet-s.py"
 # strong classifier passes gradients on from the first step. Both shorten a short schedule.
 small_weights = dict(type="Kaiming", layer="Conv2d", mode="fan_in", a=3, nonlinearity="leaky_relu")
 strong_classifier = dict(type="Normal", std=0.2, override=dict(name="conv_seg"))
+no_correction = dict(type="Constant", val=0, override=dict(name="correction"))
 hard_pixels = 25_000  # the paper's mining, scaled from 512x512 to 256x256
 model = dict(
     data_preprocessor=dict(size=(256, 256)),
-    backbone=dict(channels=16, cross_divisor=4, deep_depth=1, init_cfg=small_weights),
-    neck=dict(in_channels=(64, 256, 256), scan=dict(mixer=dict(d_state=8))),
+    backbone=dict(
+        channels=16,
+        cross_divisor=4,
+        deep_depth=1,
+        with_quarter=True,
+        first_conv=dict(type="ContrastConv"),
+        init_cfg=small_weights,
+    ),
+    neck=dict(
+        in_channels=(64, 256, 256),
+        scan=dict(mixer=dict(d_state=8, memory=16384)),
+        init_cfg=small_weights,
+    ),
+    # Half of the errors lie within a pixel or two of an edge, which 1/8 is too coarse to place.
     decode_head=dict(
-        in_channels=64,
-        channels=32,
-        init_cfg=strong_classifier,
-        sampler=None,  # it would hide the easy pixels from Dice too
+        _delete_=True,
+        type="UNetHead",
+        in_index=(0, 2),
+        in_channels=(16, 64),
+        subpixels=2,
+        num_classes=3,
+        init_cfg=[small_weights, strong_classifier, no_correction],
         loss_decode=[
             dict(type="HardPixelCrossEntropyLoss", min_kept=hard_pixels),
             dict(type="ClassDiceLoss"),
         ],
     ),
     auxiliary_head=dict(
+        in_index=1,
         in_channels=32,
         channels=32,
         init_cfg=strong_classifier,

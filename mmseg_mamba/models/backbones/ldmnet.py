@@ -57,6 +57,8 @@ class LDMBackbone(BaseModule):
             None leaves the four branches out.
         depth: Residual blocks in each of stages 1 to 4.
         deep_depth: Residual blocks in the low branch's stage 5.
+        with_quarter: Return first the map at 1/4, of `channels`, for a head to find edges in.
+        first_conv: The `conv_cfg` of the convolution that reads the picture.
     """
 
     def __init__(
@@ -68,11 +70,13 @@ class LDMBackbone(BaseModule):
         deep_depth: int = 2,
         norm_cfg: Part = BATCH_NORM,
         init_cfg: Part | list[Part] | None = None,
+        with_quarter: bool = False,
+        first_conv: Part | None = None,
     ) -> None:
         super().__init__(init_cfg)
-        c = channels
+        c, self.with_quarter = channels, with_quarter
         self.stem = nn.Sequential(
-            ConvModule(in_channels, c, 3, 2, 1, norm_cfg=norm_cfg),
+            ConvModule(in_channels, c, 3, 2, 1, conv_cfg=first_conv, norm_cfg=norm_cfg),
             ConvModule(c, c, 3, 2, 1, norm_cfg=norm_cfg),
             _stage(BasicBlock, (c, c), 1, depth, norm_cfg),
             _stage(BasicBlock, (c, 2 * c), 2, depth, norm_cfg),
@@ -103,13 +107,18 @@ class LDMBackbone(BaseModule):
         return target
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        x = self.stem(images.contiguous(memory_format=torch.channels_last))
+        *to_quarter, to_eighth = self.stem
+        quarter = images.contiguous(memory_format=torch.channels_last)
+        for layer in to_quarter:
+            quarter = layer(quarter)
+        x = to_eighth(quarter)
         high3, low3 = self.high3(x), self.low3(x)
         low4 = self._crossed(self.low4(low3), high3_to_low4=high3)
         high4 = self.high4(high3) + resize_like(self.low4_to_high4(low4), high3)
         low5 = self._crossed(self.low5(low4), high4_to_low5=high4, low3_to_low5=low3)
         high5 = self._crossed(self.high5(high4), high3_to_high5=high3)
-        return high3, high5, low5, self.low6(low5)
+        maps = high3, high5, low5, self.low6(low5)
+        return (quarter, *maps) if self.with_quarter else maps
 
 
 @MODELS.register_module()

@@ -1,4 +1,5 @@
 from .branch_fusion import AttentionalFeatureFusion, RecombineAttention
+from .contrast_conv import ContrastConv
 from .conv_blocks import ChannelAttention, EnhancedVGGBlock, PlainUNetBlock
 from .deformable_mamba import DeformableMambaBlock, DeformableSampler
 from .enhancers import FrequencyEnhancer, MultiScaleEnhancer, SkipEnhancer
@@ -10,6 +11,7 @@ from .mamba_fusion import MambaFusion
 __all__ = [
     "AttentionalFeatureFusion",
     "ChannelAttention",
+    "ContrastConv",
     "DeformableMambaBlock",
     "DeformableSampler",
     "EnhancedVGGBlock",

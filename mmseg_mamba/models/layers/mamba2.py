@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ...ops import causal_conv_silu, chunked_scan
 from .mamba import initial_step_bias
 
-_SHORTEST_LONG_MEMORY = 256
+_SHORTEST_MEMORY = 4
 
 
 class GatedRMSNorm(nn.Module):
@@ -31,8 +31,9 @@ class Mamba2Mixer(nn.Module):
     """Mamba-2 on `(N, length, channels)`, with the parameters of `mamba_ssm.Mamba2`.
 
     Args:
-        memory: With mamba-ssm's initialisation (None), heads forget within a few hundred tokens.
-            Given a number, half of them start with memories spread from 256 tokens up to it.
+        memory: With mamba-ssm's initialisation (None), heads forget within a few hundred tokens,
+            and the state is a tiny part of the output. Given a number, they start as running means
+            over spans from 4 tokens up to it, which count as much as the token itself.
     """
 
     def __init__(
@@ -60,9 +61,10 @@ class Mamba2Mixer(nn.Module):
         step_bias, rates = initial_step_bias(heads), torch.empty(heads).uniform_(1, 16)
         if memory is not None:
             # A step of 1/span at a rate of 1 makes the state a running mean over that span.
-            slow = math.ceil(heads / 2)
-            spans = torch.logspace(math.log10(memory), math.log10(_SHORTEST_LONG_MEMORY), slow)
-            step_bias[:slow], rates[:slow] = (1 / spans).expm1().log(), 1
+            spans = torch.logspace(math.log10(memory), math.log10(_SHORTEST_MEMORY), heads)
+            step_bias, rates = (1 / spans).expm1().log(), torch.ones(heads)
+            # The mean is read out times B . C, which this brings to about 1.
+            nn.init.constant_(self.conv1d.bias[inner:], 1.7 / math.sqrt(d_state))  # type: ignore[index]
         self.dt_bias, self.A_log = nn.Parameter(step_bias), nn.Parameter(rates.log())
         self.D = nn.Parameter(torch.ones(heads))
         self.norm = GatedRMSNorm(inner, ngroups)
