@@ -55,7 +55,7 @@ def train_and_predict(network, parts, trained, tmp_path):
     ("network", "head", "widths"),
     [
         ("hymambanet", "UPerHead", (16, 32, 48, 64, 96)),
-        ("ldmnet", "SegformerHead", (32, 64, 256, 256)),
+        ("ldmnet", "SegformerHead", (16, 32, 64, 256, 256)),
         ("hybridseg", "UPerHead", (32, 64, 96, 128)),
         ("mobilenetv2", "SegformerHead", (16, 24, 32, 96, 320)),
     ],
