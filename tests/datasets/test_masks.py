@@ -22,19 +22,25 @@ def paletted(indices, colours):
     return image
 
 
+def quantised(grey):
+    """With an entry for each grey that is used, lightest first, so that no index is its grey."""
+    greys = np.unique(grey)[::-1]
+    return paletted((grey[..., None] == greys).argmax(2), greys.repeat(3))
+
+
 def as_mode(mode):
     return lambda path, grey: save(path / "m.png", Image.fromarray(grey).convert(mode))
 
 
 FORMS = {
     **{mode: as_mode(mode) for mode in ("L", "LA", "P", "RGB", "RGBA")},
-    "quantised": lambda path, grey: save(path / "m.png", Image.fromarray(grey).quantize()),
+    "quantised": lambda path, grey: save(path / "m.png", quantised(grey)),
     "16-bit": lambda path, grey: save(path / "m.png", grey.astype(np.uint16)),
     "gif": lambda path, grey: save(path / "m.gif", grey),
     "webp": lambda path, grey: save(path / "m.webp", grey, lossless=True),
     "bmp": lambda path, grey: save(path / "m.bmp", grey),
     "tiff": lambda path, grey: save(path / "m.TIF", grey),
-    "palette tiff": lambda path, grey: save(path / "m.tif", Image.fromarray(grey).quantize()),
+    "palette tiff": lambda path, grey: save(path / "m.tif", quantised(grey)),
     "float tiff": lambda path, grey: save_raster(path / "m.tif", grey.astype(np.float32)),
     "nodata 0": lambda path, grey: save_raster(path / "m.tif", grey, nodata=0),
 }
