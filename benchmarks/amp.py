@@ -5,10 +5,10 @@ from collections.abc import Callable
 from measure import hardware, print_table, rounds_argument, time_interleaved
 from mmengine.optim import build_optim_wrapper
 
-from mmseg_mamba.cli.process import quieten_libraries, reuse_freed_memory
-from mmseg_mamba.engine.benchmark import training_step, untrained_trainable
-from mmseg_mamba.engine.configs import load_config
-from mmseg_mamba.engine.mixed_precision import use_mixed_precision
+from mmseg_mamba.config.load import load_config
+from mmseg_mamba.testing.benchmark import training_step, untrained_trainable
+from mmseg_mamba.training.amp import use_mixed_precision
+from mmseg_mamba.utils.process import quieten_libraries, reuse_freed_memory
 
 NETWORKS = ("hymambanet", "mobilenetv2", "ldmnet", "hybridseg")
 

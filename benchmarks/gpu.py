@@ -28,7 +28,7 @@ BENCHMARKS = [
     "scan_gpu.py",
 ]
 # The rest need rasterio or no GPU.
-TESTS = ["tests/ops", "tests/models", "tests/cli/test_train.py", "tests/cli/test_test.py"]
+TESTS = ["tests/ops", "tests/models", "tests/training/test_train.py", "tests/testing/test_test.py"]
 TESTS += ["--ignore", "tests/ops/test_triton_compiles.py"]
 TESTS += ["tests/inference/test_fast_path.py", "tests/inference/test_predictor.py"]
 

@@ -9,10 +9,10 @@ import torch
 from measure import hardware, peak_bytes, time_interleaved
 
 from mmseg_mamba import Predictor
-from mmseg_mamba.cli.process import quieten_libraries, use_huge_pages
-from mmseg_mamba.engine.benchmark import untrained
-from mmseg_mamba.engine.configs import load_config
+from mmseg_mamba.config.load import load_config
 from mmseg_mamba.ops import chunked_scan
+from mmseg_mamba.testing.benchmark import untrained
+from mmseg_mamba.utils.process import quieten_libraries, use_huge_pages
 
 HYBRIDSEG = ("quick/hybridseg", "hybridseg/hybridseg_1xb16-800e_railsem19-256x256")
 

@@ -1,7 +1,7 @@
-"""Picture to mask at 1280x720: `Predictor` beside MMSeg's `inference_model` and ONNX Runtime.
+"""Image to mask at 1280x720: `Predictor` beside MMSeg's `inference_model` and ONNX Runtime.
 
 Each argument is the work dir of a finished run. Agreement is with `inference_model`, on that run's
-validation pictures.
+validation images.
 """
 
 import argparse
@@ -17,11 +17,11 @@ from measure import hardware, print_table, time_interleaved, wait_for_turn, with
 from mmseg_mamba import Predictor  # isort: skip  (MMSeg's APIs import only after it)
 from mmseg.apis import inference_model, init_model
 
-from mmseg_mamba.cli.process import quieten_libraries
 from mmseg_mamba.datasets.dataset import open_folders
-from mmseg_mamba.datasets.masks import read_mask
 from mmseg_mamba.evaluation import confusion_matrix, scores
 from mmseg_mamba.inference.export import export_onnx
+from mmseg_mamba.io.masks import read_mask
+from mmseg_mamba.utils.process import quieten_libraries
 
 
 def prepare(run: Path, device: str, scratch: Path) -> Callable[[], list[str]]:
@@ -65,7 +65,7 @@ def prepare(run: Path, device: str, scratch: Path) -> Callable[[], list[str]]:
         return [
             ours["default"].card.training["config"],
             str(times["stock"]),
-            f"{times['default']}, {ours['default'].engine.precision}",
+            f"{times['default']}, {ours['default'].backend.precision}",
             f"{ratio['default']:.1f}, {ratio['float32']:.1f}",
             f"{same[1] / same[0]:.3%}, {np.abs(ious[1] - ious[0]).max():.2f}",
             exported,

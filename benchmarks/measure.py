@@ -13,8 +13,8 @@ from typing import NamedTuple, TypeVar
 
 import torch
 
-from mmseg_mamba.ops.causal_conv import _ON_GPU as CONV_RACE
-from mmseg_mamba.ops.chunked_scan import _ON_GPU as SCAN_RACE
+from mmseg_mamba.ops.causal_conv.operator import _ON_GPU as CONV_RACE
+from mmseg_mamba.ops.mamba2.operator import _ON_GPU as SCAN_RACE
 
 Name = TypeVar("Name")
 

@@ -1,4 +1,4 @@
-"""Picture to mask at a camera's own size: LDMNet beside DDRNet-23-slim and PIDNet-S, untrained."""
+"""Image to mask at a camera's own size: LDMNet beside DDRNet-23-slim and PIDNet-S, untrained."""
 
 import argparse
 from collections.abc import Callable, Iterator
@@ -12,10 +12,10 @@ from measure import hardware, print_table, time_interleaved, wait_for_turn, with
 from mmseg_mamba import Predictor  # isort: skip  (MMSeg's APIs import only after it)
 from mmseg.apis import inference_model, init_model
 
-from mmseg_mamba.cli.process import quieten_libraries
-from mmseg_mamba.engine.benchmark import untrained
-from mmseg_mamba.engine.configs import load_config
-from mmseg_mamba.inference.engine import native_half_types
+from mmseg_mamba.config.load import load_config
+from mmseg_mamba.inference.backends.torch import native_half_types
+from mmseg_mamba.testing.benchmark import untrained
+from mmseg_mamba.utils.process import quieten_libraries
 
 OURS = {"ldmnet-t": "quick/ldmnet", "ldmnet-s": "ldmnet/ldmnet-s_1xb2-300k_mastr1325-512x512"}
 PEERS = {"DDRNet-23-slim": "quick/ddrnet", "PIDNet-S": "quick/pidnet"}
@@ -43,9 +43,9 @@ def rows(field: dict[str, dict[str, Callable]], device: str, rounds: int) -> Ite
     for size in SIZES:
         # Smooth, so that the masks have regions, as those of a trained network do.
         blobs = np.random.default_rng(0).integers(256, size=(9, 16, 3), dtype=np.uint8)
-        picture = cv2.resize(blobs, size[::-1], interpolation=cv2.INTER_CUBIC)
+        image = cv2.resize(blobs, size[::-1], interpolation=cv2.INTER_CUBIC)
         calls = {
-            (name, way): partial(call, picture)
+            (name, way): partial(call, image)
             for name, ways in field.items()
             for way, call in ways.items()
         }

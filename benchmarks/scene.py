@@ -1,6 +1,6 @@
 """A 10,080 x 10,080 scene: `mmseg-mamba predict` beside MMSeg's sliding window.
 
-Give the work dir of a run on 8-bit RGB at native scale, and a picture to repeat over the scene.
+Give the work dir of a run on 8-bit RGB at native scale, and an image to repeat over the scene.
 Each contender runs once in a process of its own, timed from after its model is loaded. Linux only.
 """
 
@@ -15,20 +15,20 @@ import rasterio
 from measure import hardware, high_water_mark
 from torch import Tensor
 
-from mmseg_mamba.cli.process import quieten_libraries, use_huge_pages  # isort: skip
+from mmseg_mamba.utils.process import quieten_libraries, use_huge_pages  # isort: skip
 from mmseg.apis import inference_model, init_model
 
-from mmseg_mamba.datasets.pictures import read_picture
-from mmseg_mamba.inference.batch import ModelChoice, run_job
-from mmseg_mamba.inference.products import Job, Order
 from mmseg_mamba.inference.scene import SceneOptions
+from mmseg_mamba.io.images import read_image
 from mmseg_mamba.model_file import read_model
+from mmseg_mamba.prediction.jobs import PredictorOptions, run_job
+from mmseg_mamba.prediction.outputs import Job, OutputOptions
 
 TILE, STRIDE = 512, 384
 
 
-def write_scene(path: Path, picture: Path, side: int) -> Path:
-    pixels = read_picture(picture).pixels
+def write_scene(path: Path, image: Path, side: int) -> Path:
+    pixels = read_image(image).pixels
     pixels = np.pad(
         pixels, [(0, max(side - own, 0)) for own in pixels.shape[:2]] + [(0, 0)], "symmetric"
     )
@@ -42,24 +42,24 @@ def ours(run: Path, scene: Path, precision: str) -> tuple[float, int, str, str]:
     """From the file to a Cloud-Optimised GeoTIFF and its hectares."""
     quieten_libraries()
     use_huge_pages()  # as the command does
-    choice = ModelChoice(run / "model.pth", "cpu", precision=precision)
-    engine, job = (
-        choice.load().engine,
+    model = PredictorOptions(run / "model.pth", "cpu", precision=precision)
+    backend, job = (
+        model.load().backend,
         Job(scene, scene.with_name(f"{scene.stem}_{precision}"), True),
     )
-    network, in_network = engine.run, []
+    network, in_network = backend.run, []
 
     def timed(tiles: Tensor) -> Tensor:
         began, logits = time.perf_counter(), network(tiles)
         in_network.append(time.perf_counter() - began)
         return logits
 
-    engine.run = timed
+    backend.run = timed
     start = time.perf_counter()
-    outcome = run_job(job, choice, Order(scene=SceneOptions(TILE, STRIDE)))
+    outcome = run_job(job, model, OutputOptions(scene=SceneOptions(TILE, STRIDE)))
     assert outcome.error is None, outcome.error
     seconds = time.perf_counter() - start
-    return seconds, high_water_mark(), engine.precision, f"{seconds / sum(in_network) - 1:.0%}"
+    return seconds, high_water_mark(), backend.precision, f"{seconds / sum(in_network) - 1:.0%}"
 
 
 def stock(run: Path, scene: Path, precision: str) -> tuple[float, int, str, str]:
@@ -85,7 +85,7 @@ def main() -> None:
     print("| | Side | Type | Seconds | Peak MB | Beyond the network |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         sides = round(arguments.side / 10**0.5), arguments.side
-        small, large = (write_scene(Path(scratch, f"{n}.tif"), arguments.picture, n) for n in sides)
+        small, large = (write_scene(Path(scratch, f"{n}.tif"), arguments.image, n) for n in sides)
         for name, contender, scene, precision in [
             ("`predict`", ours, small, "auto"),
             ("`predict`", ours, large, "auto"),

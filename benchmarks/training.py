@@ -23,12 +23,12 @@ from mmengine.config import Config
 from mmengine.optim import build_optim_wrapper
 from torch import nn
 
-from mmseg_mamba.cli.process import quieten_libraries
-from mmseg_mamba.engine.benchmark import training_step, untrained_trainable
-from mmseg_mamba.engine.compiling import compile_training
-from mmseg_mamba.engine.configs import load_config
-from mmseg_mamba.engine.mixed_precision import use_mixed_precision
+from mmseg_mamba.config.load import load_config
 from mmseg_mamba.models.layers.mamba import MambaMixer
+from mmseg_mamba.testing.benchmark import training_step, untrained_trainable
+from mmseg_mamba.training.amp import use_mixed_precision
+from mmseg_mamba.training.compile import compile_training
+from mmseg_mamba.utils.process import quieten_libraries
 
 COMPILED = "`--amp --compile`"
 CONFIGS = {

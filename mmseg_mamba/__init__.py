@@ -7,22 +7,29 @@ _collecting = gc.isenabled()
 gc.disable()
 try:
     from . import compat  # isort: skip  (MMSeg imports only after it)
-    from . import datasets, engine, evaluation, models, ops
-    from .errors import InputError
+    from . import datasets, evaluation, models, ops, training
+    from .api import (
+        benchmark,
+        check,
+        compare,
+        demo,
+        export,
+        info,
+        predict,
+        score,
+        test,
+        tile,
+        train,
+    )
     from .inference import Predictor
+    from .utils.errors import IncompleteError, InputError, InputWarning
     from .version import __version__
 finally:
     if _collecting:
         gc.enable()
 
 __all__ = [
-    "InputError",
-    "Predictor",
-    "__version__",
-    "compat",
-    "datasets",
-    "engine",
-    "evaluation",
-    "models",
-    "ops",
-]
+    "IncompleteError", "InputError", "InputWarning", "Predictor", "__version__", "benchmark",
+    "check", "compare", "compat", "datasets", "demo", "evaluation", "export", "info", "models",
+    "ops", "predict", "score", "test", "tile", "train", "training",
+]  # fmt: skip

@@ -8,7 +8,7 @@ import os
 import pickle
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -21,7 +21,7 @@ from mmengine.device import get_device
 from mmengine.dist import init_dist, is_distributed
 from mmengine.logging import HistoryBuffer
 
-from .errors import InputError
+from .utils.errors import InputError
 
 # What starts a launcher's processes, and a variable that it gives them.
 _LAUNCHERS = {
@@ -117,7 +117,7 @@ def _package_spec(package: str) -> Any:
 
 
 def _find_config_bases_without_pkg_resources() -> None:
-    """MMEngine follows `mmseg::` with it, and setuptools 82 dropped it."""
+    """Let MMEngine find `mmseg::` bases without pkg_resources, which setuptools 82 dropped."""
     if importlib.util.find_spec("pkg_resources") is None:
         configs: Any = importlib.import_module("mmengine.config.config")
         configs.is_installed = lambda package: _package_spec(package) is not None
@@ -125,12 +125,12 @@ def _find_config_bases_without_pkg_resources() -> None:
 
 
 def set_formatting(config: Config, on: bool) -> None:
-    """Whether `pretty_text` goes through yapf, which MMEngine would run for every checkpoint."""
+    """Set whether `pretty_text` runs yapf, which would slow down every checkpoint."""
     object.__setattr__(config, "_format_python_code", on)
 
 
 def usable_device(wanted: str | torch.device | None) -> torch.device:
-    """`wanted`, or else the best device there is."""
+    """Return the `wanted` device, or else the best one. Raises if it can't be used."""
     try:
         return torch.empty(0, device=wanted or get_device()).device
     except (RuntimeError, AssertionError, ImportError) as error:
@@ -145,12 +145,16 @@ def device_name(device: torch.device) -> str:
     return f"{device.type}, {torch.get_num_threads()} threads"
 
 
-def use_device(wanted: str) -> None:
+@contextmanager
+def using_device(wanted: str | None) -> Iterator[None]:
     """Have MMEngine run on `wanted`. It has no setting for that, and takes the best it finds."""
+    if not wanted:
+        yield
+        return
     device = usable_device(wanted)
-    importlib.import_module("mmengine.device.utils").DEVICE = device.type  # type: ignore[attr-defined]
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
+    on_its_gpu = torch.cuda.device(device) if device.type == "cuda" else nullcontext()
+    with mock.patch("mmengine.device.utils.DEVICE", device.type), on_its_gpu:
+        yield
 
 
 def join_process_group(launcher: str, settings: dict[str, Any]) -> None:

@@ -3,13 +3,13 @@
 import io
 import pickle
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine.config import ConfigDict
+from mmengine.config import Config, ConfigDict
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope, Registry
 from mmseg.models import EncoderDecoder
@@ -17,31 +17,33 @@ from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 from .compat import only_safe_loading
-from .errors import InputError, memory_shortage
-from .files import replacing
+from .input_spec import InputSpec
+from .io.drawing import default_palette
+from .utils.errors import InputError, memory_shortage
+from .utils.files import atomic_write
+from .utils.labels import MAX_CLASSES
+from .utils.text import last_part
 
 FORMAT_VERSION = 1
 
 # Only training uses these, and they can name files that MMEngine would unpickle or download.
 _DROPPED = ("loss_decode", "class_weight", "sampler", "init_cfg", "batch_augments")
 _SET_TO_NONE = ("pretrained", "train_cfg", "checkpoint_path")
-
-
-@dataclass(frozen=True)
-class InputRule:
-    """How a picture becomes the network's input. Normalisation and tiling are in the network."""
-
-    band_count: int
-    pixel_type: str
-    bands: list[int] | None = None  # from 1; None is all but alpha
-    bands_vary: bool = False  # its folders each chose other bands, so a caller must say which
-    resize: list[int] | None = None  # height, width; None is native scale
-    keep_ratio: bool = False  # fit within `resize` instead of stretching to it
-    pixel_size: float | None = None  # metres, of the training images
-    picture_size: list[int] | None = None  # their median height and width
-    largest_picture: list[int] | None = None
-    band_means: list[float] | None = None
-    band_deviations: list[float] | None = None
+# The keys of `meta.input`, and the fields of `InputSpec` that they hold. The format keeps the other
+# fields in `meta.network`, where MMSeg has them.
+_INPUT_KEYS = {
+    "band_count": "band_count",
+    "pixel_type": "pixel_type",
+    "bands": "bands",
+    "bands_vary": "bands_vary",
+    "resize": "resize",
+    "keep_ratio": "keep_ratio",
+    "pixel_size": "pixel_size",
+    "picture_size": "median_size",
+    "largest_picture": "largest_size",
+    "band_means": "band_means",
+    "band_deviations": "band_deviations",
+}
 
 
 @dataclass(frozen=True)
@@ -51,25 +53,42 @@ class ModelCard:
     network: dict[str, Any]
     classes: list[str]
     palette: list[list[int]]
-    input: InputRule
+    input: InputSpec
     legend: dict[str, Any] | None = None  # how the training masks were read
     training: dict[str, Any] = field(default_factory=dict)
 
-    @property
-    def tiling(self) -> tuple[Sequence[int], Sequence[int]] | None:
-        """The tile's size and stride, if the network runs in tiles."""
-        testing = self.network.get("test_cfg") or {}
-        return (testing["crop_size"], testing["stride"]) if testing.get("mode") == "slide" else None
+    @classmethod
+    def describe(
+        cls,
+        config: Config,
+        spec: InputSpec,
+        dataset_meta: Mapping[str, Any],
+        legend: Mapping[str, Any] | None = None,
+    ) -> "ModelCard":
+        """The card of a config's model. `dataset_meta` has `classes`, and perhaps a `palette`."""
+        classes = list(dataset_meta["classes"])
+        if len(classes) > MAX_CLASSES:
+            raise InputError(f"A mask holds at most {MAX_CLASSES} classes, not {len(classes)}.")
+        palette = plain_data(dataset_meta.get("palette") or default_palette(classes))
+        network = plain_data(for_inference(network_config(config)))
+        return cls(network, classes, palette, spec, plain_data(legend))
 
     def as_meta(self) -> dict[str, Any]:
         """A checkpoint's `meta`, with `dataset_meta` where MMSeg looks for it."""
-        meta = plain_data(asdict(self))
-        dataset_meta = {key: meta.pop(key) for key in ("classes", "palette")}
-        return {"format_version": FORMAT_VERSION, "dataset_meta": dataset_meta, **meta}
+        test_cfg = self.input.mmseg_test_cfg(self.network.get("test_cfg"))
+        meta = {
+            "format_version": FORMAT_VERSION,
+            "dataset_meta": {"classes": self.classes, "palette": self.palette},
+            "network": {**self.network, "test_cfg": test_cfg},
+            "input": {key: getattr(self.input, name) for key, name in _INPUT_KEYS.items()},
+            "legend": self.legend,
+            "training": self.training,
+        }
+        return plain_data(meta)
 
     @classmethod
     def from_meta(cls, meta: Mapping[str, Any], path: Path) -> "ModelCard | None":
-        """None for a checkpoint that was not written by this package."""
+        """Read a checkpoint's card; None if the checkpoint was not written by this package."""
         if "format_version" not in meta:
             return None
         if meta["format_version"] != FORMAT_VERSION:
@@ -78,14 +97,16 @@ class ModelCard:
                 f"{FORMAT_VERSION}. Upgrade it."
             )
         try:
-            known = {**meta, **meta["dataset_meta"], "input": InputRule(**meta["input"])}
+            spec = InputSpec(**{name: meta["input"][key] for key, name in _INPUT_KEYS.items()})
+            spec = spec.with_mmseg_settings(meta["network"])
+            known = {**meta, **meta["dataset_meta"], "input": spec}
             return cls(**{entry.name: known[entry.name] for entry in fields(cls)})
-        except (KeyError, TypeError) as error:
+        except (KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{path} is damaged: its description lacks {error}.") from None
 
 
 def plain_data(value: Any) -> Any:
-    """`value` in dicts, lists, tuples, numbers and text, which safe loading accepts."""
+    """Convert `value` to dicts, lists, tuples, numbers and text, which safe loading accepts."""
     if isinstance(value, Mapping):
         return {key: plain_data(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -97,6 +118,23 @@ def plain_data(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return value.tolist()
     raise InputError(f"The config holds {value!r}, which can't be stored in model.pth.")
+
+
+def network_config(config: Config) -> dict[str, Any]:
+    """The config's model, with the preprocessor that MMEngine would give it."""
+    return {"data_preprocessor": config.get("data_preprocessor"), **config.model}
+
+
+def pretrained_sources(settings: Any) -> list[str]:
+    """The file names of the weights that a network's config starts from."""
+    if isinstance(settings, Mapping):
+        own = settings.get("checkpoint" if settings.get("type") == "Pretrained" else "pretrained")
+        name = settings.get("model_name", settings.get("type")) if own is True else own
+        found = [last_part(str(name))] if own else []
+        return found + pretrained_sources(list(settings.values()))
+    if isinstance(settings, list | tuple):
+        return [source for item in settings for source in pretrained_sources(item)]
+    return []
 
 
 def for_inference(network: Any) -> Any:
@@ -113,7 +151,7 @@ def write_model(path: Path, card: ModelCard, weights: Mapping[str, Tensor]) -> N
     state_dict = {name: tensor.detach().cpu() for name, tensor in weights.items()}
     content = io.BytesIO()  # torch's own writer would hide a full disk behind an assertion
     torch.save({"meta": card.as_meta(), "state_dict": state_dict}, content)
-    with replacing(path, durable=True) as partial:
+    with atomic_write(path, durable=True) as partial:
         partial.write_bytes(content.getbuffer())
 
 
@@ -196,7 +234,7 @@ def _registered_names(registry: Registry) -> set[str]:
 
 
 def _check_registered(config: Any, names: set[str], source: object) -> None:
-    """MMEngine would import, and so run, whatever module a `type` or `_scope_` names."""
+    """Refuse any unregistered `type`, since MMEngine would import the module that it names."""
     if isinstance(config, Mapping):
         kind, scope = config.get("type"), config.get("_scope_")
         scoped = kind if scope in (None, "mmseg") else f"{scope}.{kind}"

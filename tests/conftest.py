@@ -11,7 +11,7 @@ if not torch.cuda.is_available():
 
 from mmengine.registry import init_default_scope
 
-from mmseg_mamba.engine.configs import shipped_configs
+from mmseg_mamba.config.load import shipped_configs
 
 from .helpers import TINY_CONFIG, WATER_YAML, make_folder, run
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from mmseg_mamba.engine.configs import shipped_configs
+from mmseg_mamba.config.load import shipped_configs
 from mmseg_mamba.model_file import read_checkpoint
 
 from .helpers import WATER_YAML, make_folder
@@ -23,7 +23,7 @@ OLD = ["python=3.10", "pytorch=2.1.*=cpu*", "mmcv=2.1.*=cpu*", "pip"]
 SHORT = ["--cfg-options", "train_cfg.max_iters=2", "train_dataloader.batch_size=2"]
 MIM_CONFIG = "mobilenetv2_1xb10-20e_water-224x224.py"  # mim finds it by this name
 LOAD_CONFIGS = """
-from mmseg_mamba.engine.configs import load_config, shipped_configs
+from mmseg_mamba.config.load import load_config, shipped_configs
 for name in {names}:
     print(load_config(name).filename)
 """

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from mmseg_mamba import Predictor
-from mmseg_mamba.engine.configs import load_config, shipped_configs
+from mmseg_mamba.config.load import load_config, shipped_configs
 from mmseg_mamba.model_file import read_checkpoint
 
 from .helpers import run

@@ -3,7 +3,7 @@ default_scope = "mmseg"
 runner_type = "SegRunner"
 randomness = dict(seed=0)
 env_cfg = dict(
-    # Off, because testing meets many picture sizes and cuDNN would tune for each.
+    # Off, because testing meets many image sizes and cuDNN would tune for each.
     cudnn_benchmark=False,
     mp_cfg=dict(mp_start_method="fork", opencv_num_threads=0),
     dist_cfg=dict(backend="nccl"),

@@ -1,4 +1,4 @@
-"""The `mmseg-mamba` command."""
+"""The `mmseg-mamba` command: it parses arguments, calls `api` and prints the result."""
 
 import argparse
 import os
@@ -6,10 +6,11 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from ..errors import InputError, memory_shortage
+from ..utils.errors import InputError, memory_shortage
+from ..utils.process import keep_imported_objects, quieten_libraries, use_huge_pages
 from ..version import __version__
 from . import benchmark, check, compare, demo, export, info, predict, score, test, tile, train
-from .process import keep_imported_objects, quieten_libraries, use_huge_pages
+from .printing import print_input_warnings
 
 _COMMANDS = {
     "check": check,
@@ -36,11 +37,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         summary = command.__doc__
         command.add_arguments(commands.add_parser(name, help=summary, description=summary))
     arguments = parser.parse_args(argv)
-    if arguments.command in ("test", "predict", "benchmark"):  # training reuses its memory instead
+    if arguments.command in ("test", "predict"):  # training reuses its memory instead
         use_huge_pages()
+    if "local_rank" in arguments:
+        os.environ.setdefault("LOCAL_RANK", arguments.local_rank)
     try:
         with warnings.catch_warnings():
             quieten_libraries()
+            print_input_warnings()
             return _COMMANDS[arguments.command].run(arguments)
     except Exception as error:
         if os.environ.get("MMSEG_MAMBA_DEBUG") or (message := _explained(error)) is None:

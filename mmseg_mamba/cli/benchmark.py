@@ -1,23 +1,18 @@
 """Measure the size and speed of configs or models, with no dataset."""
 
 import argparse
-import json
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
-from ..console import print_table, say
-from ..engine.benchmark import Settings, measure
-from ..errors import InputError
-from .common import (
+from .. import api
+from ..utils.console import print_table, say
+from .options import (
     add_config_options,
     add_device_option,
     add_import_option,
     add_precision_option,
-    import_modules,
+    keywords,
 )
-from .process import quieten_libraries, reuse_freed_memory
+from .printing import print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,33 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_import_option(parser)
 
 
-def _in_worker(name: str, settings: Settings, modules: list[str]) -> dict[str, Any]:
-    quieten_libraries()
-    import_modules(modules)
-    return measure(name, settings, before_training=reuse_freed_memory)
-
-
 def run(arguments: argparse.Namespace) -> int:
-    if min(arguments.size or [1]) < 1 or (arguments.batch or 0) < 0:
-        raise InputError("--size must be at least 1 by 1, and --batch not negative.")
-    settings = Settings(
-        arguments.size and tuple(arguments.size), arguments.device, arguments.precision,
-        arguments.seconds, arguments.batch, arguments.cfg_options,
-    )  # fmt: skip
-    rows = []
-    for name in arguments.names:
-        # A process for each, so that none inherits another's memory or warm caches.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            try:
-                rows.append(pool.submit(_in_worker, name, settings, arguments.modules).result())
-            except BrokenProcessPool:
-                raise InputError(
-                    f"{name} was killed; is there too little memory? Try --batch 1."
-                ) from None
-    if arguments.json:
-        say(json.dumps(rows, indent=1))
-    else:
-        _print(rows)
+    show = print_json if arguments.json else _print
+    show(api.benchmark(**keywords(arguments)))
     return 0
 
 

@@ -1,21 +1,16 @@
 """Read a dataset folder, and report its classes and all its problems."""
 
 import argparse
-import json
 from pathlib import Path
 from typing import Any
 
-from ..console import print_table, say
-from ..datasets.contact_sheet import contact_sheet
-from ..datasets.drawing import write_png
-from ..datasets.folder import open_folder
+from .. import api
 from ..datasets.presets import PRESETS
-from ..datasets.report import report_of
-from ..datasets.survey import Survey, examine_for_training
-from ..engine.progress import SPLIT_BY_HASH, checking_progress
-from ..errors import InputError
-from ..text import printable
-from .common import shell_command
+from ..utils.console import print_table, say
+from ..utils.errors import IncompleteError, InputError
+from ..utils.text import printable, shell_command
+from .options import keywords
+from .printing import print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,71 +25,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    root = arguments.folder
-    if arguments.sheet and arguments.sheet.suffix.lower() != ".png":
-        raise InputError(f"--sheet must name a .png file, not {arguments.sheet}.")
+    root, show = arguments.folder, print_json if arguments.json else _print
     try:
-        folder = open_folder(root, arguments.preset)
-    except (InputError, OSError) as error:
-        if arguments.json:
-            say(json.dumps(report_of(root, None) | {"problems": [str(error)]}, indent=1))
+        report = api.check(**keywords(arguments), progress=not arguments.json)
+    except IncompleteError as error:
+        if arguments.json or error.result["images"]:
+            show(error.result)
         raise
-    with checking_progress() as on_progress:
-        found = examine_for_training(folder, None if arguments.json else on_progress)
-
-    report, undrawn = report_of(root, found), None
-    sheet = arguments.sheet or Path("work_dirs", f"check_{root.resolve().name}.png")
-    try:
-        report["sheet"] = str(sheet) if _draw(found, sheet) else None
-    except (InputError, OSError) as error:  # the report is worth having without it
-        undrawn = f"The contact sheet is not drawn: {error}"
-        report["warnings"].append(undrawn)
-
-    if arguments.json:
-        say(json.dumps(report, indent=1))
-    else:
-        _print(found, report)
-    if found.problems:
-        raise InputError(f"{root} has {len(found.problems)} problem(s).")
-    if undrawn and arguments.sheet:
-        raise InputError(undrawn)
+    show(report)
+    if report["problems"]:
+        raise InputError(f"{root} has {len(report['problems'])} problem(s).")
     if not arguments.json:
         command = shell_command("mmseg-mamba", "train", "quick/hymambanet", "--data", root)
         say("No problems." + ("" if arguments.preset else f" Train: {printable(command)}"))
     return 0
 
 
-def _draw(found: Survey, path: Path) -> bool:
-    folder = found.folder
-    files = (
-        p for split in folder.splits.values() for s in split.samples for p in (s.image, s.mask)
-    )
-    holders = {file.parent for file in files if file}
-    holders |= {folder.root / folder.spec.images, folder.root / folder.spec.masks}
-    if any(holder.resolve() in path.resolve().parents for holder in holders):
-        raise InputError(f"{path} would be taken for part of the data; give another --sheet.")
-    pixels = contact_sheet(found)
-    if pixels is not None:
-        write_png(path, pixels, None)  # with no source, so that any folder's sheet can replace it
-    return pixels is not None
-
-
-def _print(found: Survey, report: dict[str, Any]) -> None:
-    folder = found.folder
+def _print(report: dict[str, Any]) -> None:
     for kind, lines in ("Problem", report["problems"]), ("Warning", report["warnings"]):
         for line in lines:
             say(f"{kind}: {printable(line)}")
     if report["problems"] or report["warnings"]:
         say("")
     say(printable(_summary(report)))
-    if folder.split("train").by_hash:
-        say(SPLIT_BY_HASH)
-    if splits := [
-        split for split, pixels in report["class_pixels"].items() if any(pixels.values())
-    ]:
+    splits = [split for split, pixels in report["class_pixels"].items() if any(pixels.values())]
+    if splits:
         _print_shares(report, splits)
-    if folder.guess().needs_yaml:
-        say(folder.guess().remedy(folder.root))
+    for note in report["notes"]:
+        say(note)
     if report["sheet"]:
         say(f"Overlays: {printable(report['sheet'])}")
 

@@ -1,24 +1,15 @@
-"""Train, test and predict on generated pictures; nothing is downloaded."""
+"""Train, test and predict on generated images; nothing is downloaded."""
 
 import argparse
-from itertools import count
 from pathlib import Path
 
-from ..compat import use_device
-from ..console import say
-from ..datasets.generated import write_generated_dataset
-from ..engine.configs import load_config, use_data
-from ..engine.trial import Trial
-from ..engine.work_dir import MODEL_FILE
-from ..errors import InputError
-from ..inference.batch import ModelChoice
-from ..inference.products import Order
-from .common import add_device_option
-from .predict import predict
-from .test import test
-from .train import train
+from mmengine.device import get_device
 
-_SIZE = 128
+from .. import api
+from ..utils.console import say
+from ..utils.process import reuse_freed_memory
+from .options import add_device_option, keywords
+from .printing import print_predicted, print_tested, print_trained
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,23 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.device:
-        use_device(arguments.device)
-    unused = (Path("work_dirs", f"demo_{n}" if n > 1 else "demo") for n in count(1))
-    work_dir = arguments.work_dir or next(path for path in unused if not path.exists())
-    if work_dir.exists() and any(work_dir.iterdir()):
-        raise InputError(f"{work_dir} is not empty; choose another --work-dir.")
-    data = work_dir / "generated"
     say("These pictures are generated: the scores show that the code runs, and nothing more.")
-    write_generated_dataset(data, {"train": 96, "val": 16, "test": 8}, _SIZE)
-
-    config = load_config("quick/hymambanet", {"train_cfg.max_iters": arguments.iterations})
-    use_data(config, [str(data)])
-    train(config, work_dir)
-    test(Trial(config, work_dir / MODEL_FILE), work_dir)
-    out = work_dir / "predictions"
-    status = predict(
-        ModelChoice(work_dir / MODEL_FILE), [data / "images" / "test"], out, Order(overlay=True)
-    )
-    say(f"Overlay: {min(out.glob('*_overlay.png'))}")
-    return status
+    if (arguments.device or get_device()) == "cpu":
+        reuse_freed_memory()
+    trained, report, predictions = api.demo(**keywords(arguments))
+    overlay = predictions.results[0].files["overlay"]
+    print_trained(trained)
+    print_tested(report)
+    print_predicted(predictions, overlay.parent)
+    say(f"Overlay: {overlay}")
+    return 0

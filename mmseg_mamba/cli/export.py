@@ -3,10 +3,9 @@
 import argparse
 from pathlib import Path
 
-from ..console import say
-from ..errors import InputError
-from ..inference.export import export_onnx
-from .common import add_import_option, import_modules
+from .. import api
+from ..utils.console import say
+from .options import add_import_option, keywords
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,12 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.size and min(arguments.size) < 1:
-        raise InputError("--size must be at least 1 by 1.")
-    import_modules(arguments.modules)
-    size, nodes, agreement = export_onnx(
-        arguments.model, arguments.out, arguments.size and tuple(arguments.size)
-    )
+    size, nodes, agreement = api.export(**keywords(arguments))
     say(
         f"Wrote {arguments.out}: {nodes} nodes, with the network at {size[0]}x{size[1]}. On a new "
         f"input it agrees with PyTorch on {agreement:.2%} of the pixels."

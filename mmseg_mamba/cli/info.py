@@ -1,21 +1,11 @@
 """List the shipped configs and usable back ends, or give one network's size."""
 
 import argparse
-import copy
-import json
-from typing import Any
 
-import torch
-from mmengine.config import Config
-from mmengine.device import get_device
-
-from ..console import say
-from ..engine.configs import load_config, shipped_configs
-from ..inference.complexity import count_macs, count_parameters
-from ..model_file import build_network
-from ..ops import backend_problems, choose_backend
-from ..version import __version__
-from .common import add_config_options
+from .. import api
+from ..utils.console import say
+from .options import add_config_options, keywords
+from .printing import print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,43 +15,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.config:
-        facts, lines = _network_size(load_config(arguments.config, arguments.cfg_options))
+    facts = api.info(**keywords(arguments))
+    if arguments.json:
+        print_json(facts)
+    elif arguments.config:
+        height, width = facts["size"]
+        say(
+            f"{facts['params'] / 1e6:.2f} M parameters, {facts['macs'] / 1e9:.2f} GMACs at "
+            f"{height}x{width} with {facts['bands']} band(s), the scan included"
+        )
     else:
-        facts, lines = _installation()
-    say(json.dumps(facts, indent=1) if arguments.json else "\n".join(lines))
+        say(f"mmseg-mamba {facts['version']}, torch {facts['torch']}, on {facts['device']}")
+        say("\nScan back ends")
+        for name, backend in facts["backends"].items():
+            state = backend["problem"] or ("in use" if name == facts["backend"] else "usable")
+            say(f"  {name:10} {state}")
+        say("\n  ".join(["\nConfigs", *facts["configs"]]))
     return 0
-
-
-def _network_size(config: Config) -> tuple[dict[str, Any], list[str]]:
-    settings = copy.deepcopy(config.model)
-    height, width = (settings.get("data_preprocessor") or {}).get("size") or (512, 512)
-    bands = settings.backbone.get("in_channels", 3)
-    network = build_network(settings, config.filename)
-    params, macs = count_parameters(network), count_macs(network, bands, height, width)
-    facts = {"params": params, "macs": macs, "size": [height, width], "bands": bands}
-    line = f"{params / 1e6:.2f} M parameters, {macs / 1e9:.2f} GMACs at {height}x{width}"
-    return facts, [f"{line} with {bands} band(s), the scan included"]
-
-
-def _installation() -> tuple[dict[str, Any], list[str]]:
-    device = get_device()
-    problems, chosen = backend_problems(device), choose_backend(device)
-    facts = {
-        "version": __version__,
-        "torch": str(torch.__version__),
-        "device": device,
-        "backend": chosen,
-        "backends": {name: {"usable": not why, "problem": why} for name, why in problems.items()},
-        "configs": list(shipped_configs()),
-    }
-    states = {
-        name: why or ("in use" if name == chosen else "usable") for name, why in problems.items()
-    }
-    return facts, [
-        f"mmseg-mamba {__version__}, torch {torch.__version__}, on {device}",
-        "\nScan back ends",
-        *(f"  {name:10} {state}" for name, state in states.items()),
-        "\nConfigs",
-        *(f"  {name}" for name in facts["configs"]),
-    ]

@@ -1,21 +1,17 @@
 """Write a mask for each image, and a map with hectares for each georeferenced scene."""
 
 import argparse
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+import math
+from collections.abc import Sequence
 from pathlib import Path
 
-from ..console import Meter, new_console, say
-from ..errors import InputError
-from ..inference.areas import write_areas
-from ..inference.batch import ModelChoice, Outcome, run_job
-from ..inference.cluster import run_on_ray
-from ..inference.frames import is_video
-from ..inference.planning import plan_jobs
-from ..inference.products import Job, Order
-from ..inference.scene import SceneOptions
-from .common import add_device_option, add_import_option, add_precision_option, import_modules
-from .video import add_video_options, predict_videos
+from .. import api
+from ..prediction.jobs import Prediction
+from ..prediction.video.objects import Polygon
+from ..utils.console import new_console, say
+from ..utils.errors import IncompleteError, InputError
+from .options import add_device_option, add_import_option, add_precision_option, keywords
+from .printing import print_predicted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,91 +42,57 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--ray", metavar="ADDRESS", help="spread the inputs over a Ray cluster; local starts one"
     )
     option("--workers", type=int, metavar="N", help="for --ray local; default: one a core")
-    add_video_options(parser)
+
+    option = parser.add_argument_group("video: files, globs, camera:N or a URL").add_argument
+    option(
+        "--zone", action="append", default=[], metavar="[NAME=]X,Y,X,Y,...",
+        help="a polygon in the frame's pixels; may be repeated",
+    )  # fmt: skip
+    option("--objects", nargs="+", default=[], metavar="CLASS", help="default: all but background")
+    option(
+        "--patience", type=float, default=1.0, metavar="SECONDS", help="until no_signal; default: 1"
+    )
+    option("--duration", type=float, default=math.inf, metavar="SECONDS", help="stop a live source")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.workers is not None and arguments.ray != "local":
-        raise InputError("--workers is for --ray local.")
-    if arguments.cloud_values and not arguments.cloud_mask:
-        raise InputError("--cloud-values needs --cloud-mask.")
-    import_modules(arguments.modules)
-    numbers = (arguments.bands, arguments.scale, arguments.offset)
-    bands, scale, offset = (values and tuple(values) for values in numbers)
-    model = arguments.model.absolute()
-    choice = ModelChoice(model, arguments.device, bands, scale, offset, arguments.precision)
-    clouds = arguments.cloud_mask and str(Path(arguments.cloud_mask).absolute())
-    scene = SceneOptions(
-        arguments.tile, arguments.stride, arguments.resample, clouds, arguments.cloud_values
-    )
-    order = Order(
-        arguments.overlay, arguments.confidence, arguments.polygons, arguments.min_size, scene
-    )
-    if any(map(is_video, arguments.inputs)):
-        for_scenes = replace(order, overlay=False, min_size=0) != Order() or arguments.ray
-        if for_scenes or not all(map(is_video, arguments.inputs)):
-            raise InputError("Video needs a command of its own, without images or scene options.")
-        return predict_videos(choice.load(), arguments.inputs, arguments)
-    if arguments.zone or arguments.objects:
-        raise InputError("--zone and --objects are for video, and none of the inputs is one.")
-    inputs = list(map(Path, arguments.inputs))
-    if arguments.ray is None:
-        return predict(choice, inputs, arguments.out, order)
-    if arguments.workers is not None and arguments.workers < 1:
-        raise InputError("--workers must be at least 1.")
-    classes = replace(choice, device="cpu").load().classes  # this machine need have no GPU
-    out = arguments.out.absolute()
-    jobs = plan_jobs([path.absolute() for path in inputs], out, order)
-    outcomes = run_on_ray(arguments.ray, arguments.workers, jobs, choice, order, arguments.modules)
-    with Meter("Input", len(jobs)) as meter:
-        return _report(outcomes, jobs, out, classes, meter)
+    arguments.zone = _zones(arguments.zone)
+    try:
+        predictions, status = api.predict(**keywords(arguments), on_result=_print_result), 0
+    except IncompleteError as error:  # each failure has been printed
+        predictions, status = error.result, 1
+    print_predicted(predictions, arguments.out)
+    return status
 
 
-def predict(choice: ModelChoice, inputs: Sequence[Path], out: Path, order: Order) -> int:
-    """A bad input is reported and the rest go on; the exit status then is 1."""
-    classes, jobs = choice.load().classes, plan_jobs(inputs, out, order)
-    with Meter("Input", len(jobs)) as meter:
+def _zones(given: Sequence[str]) -> dict[str, Polygon]:
+    zones: dict[str, Polygon] = {}
+    for number, text in enumerate(given, 1):
+        name, _, corners = text.rpartition("=")
+        name = name or f"zone{number}"
+        if name in zones:
+            raise InputError(f"--zone {text} needs a name of its own.")
+        try:
+            values = [float(value) for value in corners.replace(",", " ").split()]
+            zones[name] = list(zip(values[::2], values[1::2], strict=True))
+        except ValueError:
+            raise InputError(f"--zone {text} needs three or more X,Y corners.") from None
+    return zones
 
-        def outcomes() -> Iterator[Outcome]:
-            for done, job in enumerate(jobs):
 
-                def on_tiles(tiles: int, total: int, done: int = done) -> None:
-                    meter.update(done + tiles / total, f"tile {tiles}/{total}")
-
-                yield run_job(job, choice, order, on_tiles)
-
-        return _report(outcomes(), jobs, out, classes, meter)
-
-
-def _report(
-    outcomes: Iterable[Outcome],
-    jobs: Sequence[Job],
-    out: Path,
-    classes: Sequence[str],
-    meter: Meter,
-) -> int:
-    written = skipped = maps = 0
-    errors = new_console(stderr=True)
-    for done, (job, notes, was_skipped, error) in enumerate(outcomes, 1):
-        meter.update(done)
-        if error is not None:
-            errors.print(f"error: {error}")
-            continue
-        written, skipped = written + (not was_skipped), skipped + was_skipped
-        for warning in notes.get("warnings", ()):
-            errors.print(f"warning: {job.image}: {warning}.")
-        if areas := notes.get("areas"):
-            maps += 1
-            sizes = ", ".join(
-                f"{name} {pixels} pixels" if hectares is None else f"{name} {hectares:.4f} ha"
-                for _, name, pixels, hectares in areas["rows"]
-            )
-            reason = f" (no hectares: {areas['why_none']})" if areas["why_none"] else ""
-            meter.console.print(f"{job.image}: {sizes}{reason}")
-    if written or skipped:
-        ids = ", ".join(f"{index} {name}" for index, name in enumerate(classes))
-        unchanged = f", and skipped {skipped} that are up to date" if skipped else ""
-        say(f"Wrote {written} of {len(jobs)} masks to {out}{unchanged} (pixel values: {ids})")
-    if maps:
-        say(f"Areas: {write_areas(out)}")
-    return int(written + skipped < len(jobs))
+def _print_result(result: Prediction) -> None:
+    if result.error:
+        new_console(stderr=True).print(f"error: {result.error}")
+    elif areas := result.areas:
+        sizes = ", ".join(
+            f"{name} {pixels} pixels" if hectares is None else f"{name} {hectares:.4f} ha"
+            for _, name, pixels, hectares in areas["rows"]
+        )
+        reason = f" (no hectares: {areas['why_none']})" if areas["why_none"] else ""
+        say(f"{result.source}: {sizes}{reason}")
+    elif video := result.video:
+        rate = video["frames"] / video["seconds"]
+        say(
+            f"{result.source}: {video['frames']} frames at {rate:.1f} "
+            f"a second, {video['dropped']} dropped. Wrote {result.files['log']}"
+        )

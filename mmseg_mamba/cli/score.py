@@ -1,14 +1,12 @@
 """Score predicted maps against reference labels."""
 
 import argparse
-import json
 from pathlib import Path
 
-from ..console import print_table, say
-from ..evaluation.maps import score_maps
-from .common import rasters_in
-from .labels import add_label_options, label_options
-from .scores import print_report
+from .. import api
+from ..utils.console import print_table
+from .options import add_label_options, keywords
+from .printing import print_json, print_report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,10 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    maps = [path for path in rasters_in(arguments.maps) if not path.stem.endswith("_confidence")]
-    report = score_maps(maps or arguments.maps, label_options(arguments))
+    report = api.score(**keywords(arguments))
     if arguments.json:
-        say(json.dumps(report, indent=1))
+        print_json(report)
         return 0
     print_report("Within the labelled area", report)
     if report["areas"]:

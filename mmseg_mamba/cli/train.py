@@ -1,20 +1,15 @@
 """Train a network."""
 
 import argparse
-import time
-import warnings
-from pathlib import Path
 
-from mmengine.config import Config
 from mmengine.device import get_device
 
-from ..console import clock, say
-from ..engine import PixelRunner, SegRunner
-from ..engine.configs import default_work_dir
-from ..engine.mixed_precision import use_mixed_precision
-from ..engine.work_dir import CONFIG_FILE, MODEL_FILE
-from .common import add_run_options, config_of, shell_command
-from .process import reuse_freed_memory
+from .. import api
+from ..utils.console import say
+from ..utils.process import reuse_freed_memory
+from ..utils.text import shell_command
+from .options import add_run_options, keywords
+from .printing import print_trained
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,27 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config = config_of(arguments)
-    work_dir = Path(arguments.work_dir or default_work_dir(config, arguments.data))
-    config.resume = arguments.resume or config.get("resume", False)
-    config.compile = config.get("compile") or arguments.compile
-    if arguments.amp and "optim_wrapper" in config:
-        use_mixed_precision(config)
-    # Of depthwise weights in several processes: they differ only along the axis of length 1.
-    warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
-    train(config, work_dir)
-    say(
-        "Test it: "
-        + shell_command("mmseg-mamba", "test", work_dir / CONFIG_FILE, work_dir / MODEL_FILE)
-    )
-    return 0
-
-
-def train(config: Config, work_dir: Path) -> None:
-    start = time.monotonic()
-    config.work_dir = str(work_dir)
-    if get_device() == "cpu":
+    if (arguments.device or get_device()) == "cpu":
         reuse_freed_memory()
-    runner = PixelRunner if config.get("runner_type") == "PixelRunner" else SegRunner
-    runner.from_cfg(config).train()
-    say(f"Trained in {clock(time.monotonic() - start)}. Model: {work_dir / MODEL_FILE}")
+    trained = api.train(**keywords(arguments))
+    print_trained(trained)
+    say("Test it: " + shell_command("mmseg-mamba", "test", trained.config, trained.model))
+    return 0

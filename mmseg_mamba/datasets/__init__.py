@@ -2,5 +2,3 @@
 
 from . import transforms
 from .dataset import FolderDataset
-
-__all__ = ["FolderDataset", "transforms"]

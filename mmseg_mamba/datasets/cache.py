@@ -19,18 +19,19 @@ import cv2
 import PIL
 from platformdirs import user_cache_path
 
-from ..errors import InputError
-from ..files import replacing
-from .image_files import IMAGE_SUFFIXES, is_tiff
+from ..io.image_files import IMAGE_SUFFIXES, is_tiff
+from ..utils.console import OnProgress
+from ..utils.errors import InputError
+from ..utils.files import atomic_write
 
 Job = TypeVar("Job", bound=tuple[Any, ...])
 Facts = dict[str, Any]  # plain data; with "problems" if anything is wrong
-OnProgress = Callable[[int, int], None]
 
 # FAT keeps times in steps of 2 s, so a file this fresh could change again without a trace.
 SETTLING_SECONDS = 2.0
 _KEPT_SECONDS = 90 * 24 * 3600
 _MOST_THREADS = 8
+_READER_FOLDERS = ("datasets", "io", "geo", "utils")
 
 
 def read_cached(
@@ -81,7 +82,7 @@ def read_cached(
 
 
 def _name(job: tuple[Any, ...], root: Path) -> str:
-    """The same however `root` was spelt."""
+    """A job's key in the cache, which does not depend on how `root` was spelt."""
     return repr([str(part).removeprefix(f"{root}{os.sep}") for part in job])
 
 
@@ -92,7 +93,7 @@ class _Stamper:
         self._sidecars: dict[Path, dict[str, list[Path]]] = {}
 
     def stamp(self, files: Sequence[Path]) -> str | None:
-        """None if a file is missing, or too fresh to tell."""
+        """Identify this version of the files; None if one is missing or was modified just now."""
         try:
             sidecars = [other for path in files if is_tiff(path) for other in self._beside(path)]
             states = [path.stat() for path in (*files, *sidecars)]
@@ -106,7 +107,7 @@ class _Stamper:
         return _digest(repr(marks).encode())
 
     def _beside(self, raster: Path) -> list[Path]:
-        """GDAL takes nodata, masks and the grid from files such as a.tif.aux.xml and a.tfw."""
+        """A raster's sidecars, such as a.tfw, from which GDAL takes its nodata, mask and grid."""
         if raster.parent not in self._sidecars:
             by_stem = defaultdict(list)
             for path in sorted(raster.parent.iterdir()):
@@ -123,9 +124,9 @@ def _digest(content: bytes) -> str:
 
 @cache
 def _reader_version() -> bytes:
-    """Other code may find other things in the same files, whatever the package's version says."""
+    """A hash of the code that reads files, since other code may find other facts in them."""
     package = Path(__file__).parents[1]
-    sources = sorted([*package.glob("datasets/**/*.py"), *package.glob("geo/*.py")])
+    sources = sorted(path for name in _READER_FOLDERS for path in (package / name).rglob("*.py"))
     libraries = f"{cv2.__version__} {PIL.__version__}".encode()
     return _digest(libraries + b"".join(path.read_bytes() for path in sources)).encode()
 
@@ -135,7 +136,7 @@ def _seal(body: bytes) -> bytes:
 
 
 def _load(path: Path) -> dict[str, Any]:
-    """Nothing, if the record is missing, damaged or from other code."""
+    """Read a record. It is empty if the file is missing, damaged or written by other code."""
     try:
         seal, _, body = path.read_bytes().partition(b"\n")
     except OSError:
@@ -146,7 +147,7 @@ def _load(path: Path) -> dict[str, Any]:
 def _store(path: Path, entries: dict[str, Any]) -> None:
     body = json.dumps(entries, separators=(",", ":")).encode()
     with suppress(OSError):  # without a record, the next start is only slower
-        with replacing(path) as partial:
+        with atomic_write(path) as partial:
             partial.write_bytes(_seal(body) + b"\n" + body)
         for other in path.parent.glob(f"{'[0-9a-f]' * len(path.stem)}.json"):
             if time.time() - other.stat().st_mtime > _KEPT_SECONDS:

@@ -12,13 +12,18 @@ from mmseg.datasets.transforms import Resize
 from mmseg.registry import DATASETS
 from torch.utils.data import get_worker_info
 
-from ..errors import InputError
-from .drawing import default_palette
+from ..io.drawing import default_palette
+from ..utils.errors import InputError
 from .folder import Folder, open_folder
-from .legend import Legend
+from .legend.declared import Legend
 from .transforms import AlignedResize, LoadBands, LoadLabels
 
-_FOR_THE_METRIC = ("sample", "folder", "submission_palette")
+_META_KEYS = (
+    "sample",
+    "folder",
+    "submission_palette",
+    "rgb",
+)  # for the metric and the preprocessor
 
 Roots = str | Sequence[str] | None
 
@@ -56,6 +61,7 @@ class FolderDataset(BaseDataset):
         legend: `names`, `values` and `ignore`, for folders that don't declare their classes.
         cache_mb: Memory for keeping samples decoded (and resized), shared among the workers.
         labelled: Whether every image must have a mask.
+        rgb: Keep three bands as RGB, which only `BandPreProcessor` understands. Training sets it.
     """
 
     def __init__(
@@ -67,10 +73,11 @@ class FolderDataset(BaseDataset):
         cache_mb: int = 1024,
         labelled: bool = True,
         metainfo: dict[str, Any] | None = None,
+        rgb: bool = False,
         **mmengine_settings: Any,
     ) -> None:
         self.folders, self.split = open_folders(data_root, preset, legend), split
-        self.labelled = labelled
+        self.labelled, self.rgb = labelled, rgb
         names = shared_class_names(self.folders)
         metainfo = {"palette": default_palette(names), **(metainfo or {}), "classes": names}
         super().__init__(metainfo=metainfo, serialize_data=False, **mmengine_settings)
@@ -91,6 +98,7 @@ class FolderDataset(BaseDataset):
                 "folder": str(folder.root),
                 "bands": folder.spec.bands,
                 "legend": folder.legend,
+                "rgb": self.rgb,
             }
             for folder in self.folders
             for sample in folder.samples(self.split, self.labelled)
@@ -111,6 +119,6 @@ class FolderDataset(BaseDataset):
             self._cached_bytes += size
         # Copied, since a later transform may work in place.
         item = self._augment({key: copy.copy(value) for key, value in loaded.items()})
-        if item is not None and "data_samples" in item:  # what the metric needs to know
-            item["data_samples"].set_metainfo({key: loaded[key] for key in _FOR_THE_METRIC})
+        if item is not None and "data_samples" in item:
+            item["data_samples"].set_metainfo({key: loaded[key] for key in _META_KEYS})
         return item

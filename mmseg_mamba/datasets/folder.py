@@ -3,14 +3,15 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..errors import InputError
-from .cache import Facts, OnProgress, read_cached
-from .census import Census, take_census
-from .implied_legend import Guess, guess_legend
-from .layout import Sample, Split, joined
-from .legend import Legend
-from .masks import read_mask
+from ..io.masks import read_mask
+from ..utils.console import OnProgress
+from ..utils.errors import InputError
+from .cache import Facts, read_cached
+from .legend.census import ValueCounts, count_values
+from .legend.declared import Legend
+from .legend.implied import Guess, guess_legend
 from .presets import PRESETS, Preset, recognised_by_layout
+from .samples import Sample, Split, joined
 from .spec import FolderSpec, read_spec
 from .splits import find_splits, split_name
 
@@ -31,14 +32,15 @@ class Folder:
         return self.spec.legend or self.guess().certain(self.root)
 
     def guess(self, on_progress: OnProgress | None = None) -> Guess:
-        """What the masks imply. One that can't be read is left to be reported where it is used."""
+        """Infer the legend from the masks. An unreadable mask is reported later, where it is
+        used."""
         if self.spec.legend is not None:
             return Guess(self.spec.legend)
         if self._guess is None:
             masks = dict.fromkeys((s.mask,) for s in self.split(EVERYTHING).samples if s.mask)
             found = read_cached(self.root, "census", _count, list(masks), on_progress)
             self._guess = guess_legend(
-                [(mask, Census(**f)) for (mask,), f in found.items() if "problems" not in f]
+                [(mask, ValueCounts(**f)) for (mask,), f in found.items() if "problems" not in f]
             )
         return self._guess
 
@@ -50,7 +52,7 @@ class Folder:
         return self.splits.get(split_name(name), missing)
 
     def has_labels(self, split: str) -> bool:
-        """A split with problems counts, so that they get reported."""
+        """Whether a split has masks. One with problems counts, so that they get reported."""
         samples, problems, _ = self.split(split)
         exists = split == EVERYTHING or split_name(split) in self.splits
         return exists and (bool(problems) or any(sample.mask for sample in samples))
@@ -71,7 +73,7 @@ class Folder:
 
 
 def _count(job: tuple[Path]) -> Facts:
-    return take_census(read_mask(*job))._asdict()
+    return count_values(read_mask(*job))._asdict()
 
 
 def open_folder(root: Path, preset: str | None = None, legend: Legend | None = None) -> Folder:
@@ -82,7 +84,7 @@ def open_folder(root: Path, preset: str | None = None, legend: Legend | None = N
     if preset is not None and preset not in PRESETS:
         raise InputError(f"There is no dataset preset {preset!r}. Use {', '.join(PRESETS)}.")
     spec = read_spec(root)
-    candidates = [preset] * (preset is not None) + recognised_by_layout(root)
+    candidates = ([preset] if preset else []) + recognised_by_layout(root)
     for name in [] if (root / spec.images).is_dir() else candidates:
         known = PRESETS[str(name)]
         if splits := known.splits(root):

@@ -11,9 +11,10 @@ from typing import Any
 
 import yaml
 
-from ..errors import InputError
-from .legend import MAX_CLASSES, OTHER, Legend, colour_advice, parse_value
-from .masks import Value
+from ..io.masks import Value
+from ..utils.errors import InputError
+from ..utils.labels import MAX_CLASSES
+from .legend.declared import OTHER, Legend, colour_advice, parse_value
 
 # Notepad adds ".txt", and Windows hides it.
 _FILE_NAMES = ("dataset.yaml", "dataset.yml", "dataset.yaml.txt")
@@ -67,7 +68,7 @@ def read_spec(root: Path) -> FolderSpec:
 
 
 def _explained(error: yaml.MarkedYAMLError) -> str:
-    """YAML's own words describe its parser, not what was typed."""
+    """Describe a YAML error by what was typed, where YAML would describe its parser's state."""
     marks = [mark for mark in (error.context_mark, error.problem_mark) if mark is not None]
     lines = [*(marks[0].buffer or "").rstrip("\0").splitlines(), ""]
     # A slip often shows only on the next line.

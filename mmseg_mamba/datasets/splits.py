@@ -6,15 +6,17 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from ..errors import InputError
-from ..text import printable
-from .image_files import IMAGE_SUFFIXES, is_tiff
-from .layout import Sample, Split, normalised, pair_files
+from ..io.image_files import IMAGE_SUFFIXES, is_tiff
+from ..utils.errors import InputError
+from ..utils.text import printable
+from .formats.paired import normalised, pair_files
+from .samples import Sample, Split
 from .spec import FolderSpec
 
 T = TypeVar("T")
 
 USUAL_SPLITS = ("train", "val", "test")
+SPLIT_BY_HASH = "It has no splits of its own, so it is split by a hash of the names."
 _MOST_NAMED = 8
 _SPELLINGS = {"train": "train(ing)?", "val": "val(id(ation)?)?|dev", "test": "test(ing)?"}
 
@@ -33,7 +35,7 @@ def stable_fraction(name: str) -> float:
     return int.from_bytes(digest[:6], "big") / 2**48
 
 
-def deal(items: Mapping[str, T], held_out: Mapping[str, float]) -> dict[str, list[T]]:
+def split_by_hash(items: Mapping[str, T], held_out: Mapping[str, float]) -> dict[str, list[T]]:
     """Give `held_out` its exact shares, by a hash of the names, and "train" the rest."""
     ranked = [items[name] for name in sorted(items, key=stable_fraction)]
     dealt = {}
@@ -44,7 +46,7 @@ def deal(items: Mapping[str, T], held_out: Mapping[str, float]) -> dict[str, lis
 
 
 def find_splits(root: Path, spec: FolderSpec) -> dict[str, Split]:
-    """By split folders, else by lists of stems, else 80/20 by a hash of the stem."""
+    """Find the splits from folders, else from lists of stems, else 80/20 by a hash of the stem."""
     images, masks = root / spec.images, root / spec.masks
     outer = _by_split(path for path in root.iterdir() if (path / spec.images).is_dir())
     if not images.is_dir() and outer.keys() & USUAL_SPLITS:
@@ -90,14 +92,14 @@ def _no_layout(root: Path, wanted: Mapping[str, Path]) -> InputError:
     )
 
 
-def listed_or_dealt(
+def listed_or_hashed(
     root: Path, everything: Split, images: Path, held_out: Mapping[str, float]
 ) -> dict[str, Split]:
-    """For a public dataset with no official split: the user's lists, else the paper's shares."""
+    """Split a public dataset that has no official split: by the user's lists, else by a hash."""
     by_name = {sample.name: sample for sample in everything.samples}
     return listed_splits(root, everything, images) or {
         split: Split(sorted(part), everything.problems)
-        for split, part in deal(by_name, held_out).items()
+        for split, part in split_by_hash(by_name, held_out).items()
     }
 
 

@@ -2,5 +2,3 @@
 
 from .confusion import confusion_matrix, scores
 from .metric import ConfusionMetric
-
-__all__ = ["ConfusionMetric", "confusion_matrix", "scores"]

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.legend import IGNORED
-from ..errors import InputError
+from ..utils.errors import InputError
+from ..utils.labels import IGNORED
 
 # A class's pixel accuracy (PA) is its recall, and its Dice is its F1; papers use all four names.
 CLASS_SCORES = ("IoU", "Precision", "Recall", "F1", "Dice", "PA", "Kappa")

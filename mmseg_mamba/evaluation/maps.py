@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.legend import IGNORED
-from ..datasets.scene_labels import LabelOptions, SceneLabels
-from ..errors import InputError
+from ..datasets.scenes.labels import LabelOptions, SceneLabels
 from ..geo.grid import Grid, ranges
 from ..geo.maps import class_totals
 from ..geo.rasters import open_raster
+from ..utils.errors import InputError
+from ..utils.labels import IGNORED
 from .confusion import confusion_matrix
-from .scorer import Scorer, Tally
+from .scorer import ImageCounts, Scorer
 
 CLASSES_TAG = "classes"  # a JSON list of names, in the maps that we write
 
@@ -52,7 +52,7 @@ def score_maps(maps: Sequence[Path], options: LabelOptions) -> dict[str, Any]:
             raise InputError(f"No labelled ground of {options.path} has data in {path}.")
         if grid.why_no_area:
             notes.append(f"No areas for {path}: {grid.why_no_area}.")
-        tallies.append(Tally(matrix, str(path), "", None, False))
+        tallies.append(ImageCounts(matrix, str(path), "", None, False))
 
     report = Scorer(names).summarise(tallies)
     report["areas"] = {
@@ -85,7 +85,7 @@ def _recorded_classes(maps: Sequence[Path]) -> list[str]:
 
 
 def _names_in(tag: str) -> tuple[str, ...]:
-    """Empty if another program uses the tag in its own way."""
+    """The class names in a map's tag; none if another program uses the tag in its own way."""
     try:
         names = json.loads(tag)
     except ValueError:

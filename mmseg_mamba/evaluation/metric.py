@@ -1,3 +1,5 @@
+"""The metric for MMEngine's validation and test loops."""
+
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,8 +9,8 @@ from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 from mmseg.registry import METRICS
 
-from ..datasets.drawing import output_name, write_prediction
-from .scorer import Scorer, Tally
+from ..io.drawing import output_name, write_prediction
+from .scorer import ImageCounts, Scorer
 
 SCORER_SETTINGS = ("obstacles", "reference", "adverse_share")
 
@@ -53,7 +55,7 @@ class ConfusionMetric(BaseMetric):
                     path, predicted.astype(np.uint8), self.dataset_meta["palette"], sample
                 )
 
-    def compute_metrics(self, results: list[Tally]) -> dict[str, float]:
+    def compute_metrics(self, results: list[ImageCounts]) -> dict[str, float]:
         report = self.scorer.summarise(results)
         for note in report["notes"]:
             print_log(note, "current")

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from ..datasets.masks import read_mask, value_rgb
-from ..errors import InputError
+from ..io.masks import read_mask, value_rgb
+from ..utils.errors import InputError
 
 _OBSTACLE, _WATER = 0, 1
 _STATIC_CATEGORY, _DYNAMIC_CATEGORIES = 1, (11, 12, 13, 14, 15, 16, 17, 19)

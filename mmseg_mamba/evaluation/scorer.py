@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
+from ..utils.errors import InputError
 from .confusion import confusion_matrix, scores
 from .obstacles import ObstacleCounts, count_obstacles, obstacle_scores, read_panoptic
 
@@ -16,7 +16,7 @@ _NO_GROUP = "(none)"
 
 
 @dataclass(frozen=True)
-class Tally:
+class ImageCounts:
     """One image's counts."""
 
     matrix: np.ndarray
@@ -45,7 +45,9 @@ class Scorer:
         if not 0 <= self.adverse_share <= 1:
             raise InputError(f"adverse_share must be from 0 to 1, not {self.adverse_share}.")
 
-    def tally(self, labels: np.ndarray, predicted: np.ndarray, info: Mapping[str, Any]) -> Tally:
+    def tally(
+        self, labels: np.ndarray, predicted: np.ndarray, info: Mapping[str, Any]
+    ) -> ImageCounts:
         """`info` is the dataset's record of the image."""
         source, sample = info.get("seg_map_path", "A mask"), info.get("sample")
         matrix = confusion_matrix(labels, predicted, len(self.classes), source)
@@ -53,9 +55,9 @@ class Scorer:
         if sample is not None and sample.panoptic is not None:
             counts = count_obstacles(predicted, labels, *read_panoptic(sample.panoptic))
         group, is_lars = sample.group if sample else "", bool(info.get("submission_palette"))
-        return Tally(matrix, info.get("folder", ""), group, counts, is_lars)
+        return ImageCounts(matrix, info.get("folder", ""), group, counts, is_lars)
 
-    def summarise(self, tallies: Sequence[Tally]) -> dict[str, Any]:
+    def summarise(self, tallies: Sequence[ImageCounts]) -> dict[str, Any]:
         """All images' `scores`, with `folders`, `groups`, `robustness`, `obstacles`, `notes`."""
         matrix = np.sum([tally.matrix for tally in tallies], 0)
         if not matrix.any():
@@ -75,7 +77,9 @@ class Scorer:
             )
         return report | {"confusion_matrix": matrix.tolist()}
 
-    def _parts(self, tallies: Sequence[Tally], name_of: Callable[[Tally], str]) -> dict[str, Any]:
+    def _parts(
+        self, tallies: Sequence[ImageCounts], name_of: Callable[[ImageCounts], str]
+    ) -> dict[str, Any]:
         parts: dict[str, list[np.ndarray]] = {}
         for tally in tallies:
             parts.setdefault(name_of(tally), []).append(tally.matrix)

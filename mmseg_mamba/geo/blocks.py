@@ -1,4 +1,4 @@
-"""Cuts the ground into blocks, and deals whole blocks to splits."""
+"""Cuts the ground into blocks, and assigns whole blocks to splits."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -28,7 +28,7 @@ def _overlap(grid: Grid, other: Grid, gap: int) -> bool:
 
 
 def choose_anchors(grids: Sequence[Grid], gap: int) -> list[int]:
-    """For each scene, the first of those that it touches, directly or through others."""
+    """For each scene, the index of the first scene that it overlaps, directly or through others."""
     from scipy.sparse.csgraph import connected_components
 
     touching = [
@@ -72,7 +72,9 @@ def _spans(corners: np.ndarray, extent: int, size: int) -> list[slice]:
     return [span for span in spans if span.stop - span.start >= min(_THINNEST_TILE, size, extent)]
 
 
-def deal_blocks(class_pixels: np.ndarray, shares: Sequence[float], seed: int) -> np.ndarray | None:
+def assign_blocks(
+    class_pixels: np.ndarray, shares: Sequence[float], seed: int
+) -> np.ndarray | None:
     """A split for each row of `(blocks, classes)`, giving each split about its share of each class.
 
     None if some class can't be got into every split.

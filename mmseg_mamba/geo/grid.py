@@ -103,7 +103,7 @@ class Grid:
         return RectBivariateSpline(rows[:, 0], columns[0], self._measure(columns, rows), box)
 
     def _measure(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """From the sides of half a pixel in space, which holds for any projection and unit."""
+        """Pixel areas from their sides' lengths in 3-D space, which holds for any projection."""
 
         def in_space(right: float, down: float) -> np.ndarray:
             degrees = reproject(self.crs, "EPSG:4326", *self.to_world(columns + right, rows + down))

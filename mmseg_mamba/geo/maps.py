@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
+from ..utils.errors import InputError
+from ..utils.labels import IGNORED
+from ..utils.runs import find_runs
 from .grid import Grid, Window, ranges
-from .rasters import blaming, open_raster
-
-NODATA = 255
+from .rasters import naming_errors, open_raster
 
 _STRIP = 256
 _AREA_CELL = 64  # a row's pixels are taken to be equally large over this many columns
@@ -29,7 +29,7 @@ def strips(raster: Any) -> Iterator[tuple[Window, np.ndarray]]:
 
 
 def _checksum(path: Path) -> int:
-    """Of the pixels as they read back. GDAL does not always raise when a write fails."""
+    """A checksum of the pixels as they read back, since GDAL can fail to write without raising."""
     checksum = 0
     try:
         with open_raster(path) as raster:
@@ -62,7 +62,7 @@ def writing_map(path: Path, height: int, width: int) -> Iterator[MapWriter]:
     import rasterio
 
     with (
-        blaming(path.parent, "can't be written to"),
+        naming_errors(path.parent, "can't be written to"),
         rasterio.open(path, "w", height=height, width=width, count=1, **_WORKING_FORMAT) as raster,
     ):
         writer = MapWriter(raster)
@@ -80,11 +80,8 @@ def class_totals(ids: np.ndarray, grid: Grid, window: Window) -> np.ndarray:
         centres = (starts + np.minimum(starts + _AREA_CELL, width)) / 2 + window[1].start
         areas = grid.pixel_areas(np.arange(height) + window[0].start + 0.5, centres, lattice=True)
     totals = np.zeros((2, 256))
-    run_starts = np.ones(ids.shape, bool)
-    np.not_equal(ids[:, 1:], ids[:, :-1], out=run_starts[:, 1:])
-    run_starts[:, starts] = True
-    first = np.flatnonzero(run_starts)
-    lengths, values = np.diff(first, append=ids.size), ids.ravel()[first]
+    first, lengths = find_runs(ids, breaks=starts)
+    values = ids.ravel()[first]
     totals[0] = np.bincount(values, lengths, 256)
     totals[1] = np.bincount(
         values, lengths * areas[first // width, first % width // _AREA_CELL], 256
@@ -100,9 +97,9 @@ def publish(
     import rasterio.shutil
 
     expected = _checksum(path)
-    with blaming(target.parent, "can't be written to"):
+    with naming_errors(target.parent, "can't be written to"):
         with rasterio.open(path, "r+") as raster:
-            raster.nodata = NODATA
+            raster.nodata = IGNORED
             raster.update_tags(**tags)
             if like.gcps[0]:
                 raster.gcps = like.gcps

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
+from ..utils.errors import InputError
 from .grid import Window, ranges
 
 _SAMPLED_SIDE = 512
@@ -21,14 +21,14 @@ def open_raster(path: Path, drivers: Sequence[str] = ("GTiff",)) -> Iterator[Any
 
     # A plain TIFF is as welcome as a georeferenced one.
     warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
-    with blaming(path), rasterio.Env():
+    with naming_errors(path), rasterio.Env():
         raster = rasterio.io.DatasetReader(path.absolute(), driver=list(drivers))
-    with raster, blaming(path):
+    with raster, naming_errors(path):
         yield raster
 
 
 @contextmanager
-def blaming(path: object, failure: str = "can't be read as a raster") -> Iterator[None]:
+def naming_errors(path: object, failure: str = "can't be read as a raster") -> Iterator[None]:
     from rasterio._err import CPLE_BaseError
     from rasterio.errors import RasterioError
 
@@ -50,7 +50,7 @@ def has_internal_mask(raster: Any) -> bool:
 
 
 def is_transparency(band: np.ndarray) -> bool:
-    """GDAL tags a fourth 8-bit band as alpha, near-infrared too. Real alpha is on or off."""
+    """Whether a band is mostly fully on or off. GDAL tags near-infrared as alpha too."""
     if band.dtype not in (np.uint8, np.uint16):
         return False
     return bool(((band == 0) | (band == np.iinfo(band.dtype).max)).mean() > 0.95)
@@ -94,7 +94,7 @@ class BandReader:
         """`(H, W, bands)`, thinned to `shape` if given; a masked array if any pixel has no data."""
         raster = self.raster
         part = {"window": window and ranges(window), "out_shape": shape}
-        with blaming(raster.name):
+        with naming_errors(raster.name):
             pixels = raster.read(self.bands, **part)
             missing = np.zeros(pixels.shape[1:], bool)
             if self.has_alpha:
@@ -125,7 +125,7 @@ def nearest_on(grid: Any, raster: Any) -> tuple[np.ndarray, np.ndarray]:
         raise InputError(f"{raster.name} can't be aligned with the scene: only one has a CRS.")
     outside = np.ones((grid.height, grid.width), bool)
     values = np.zeros((raster.count, *outside.shape), raster.dtypes[0])
-    with blaming(raster.name, "can't be aligned with the scene"):
+    with naming_errors(raster.name, "can't be aligned with the scene"):
         columns, rows = own.from_grid(grid, *grid.outline())
         rows, columns = (
             slice(*np.clip([np.floor(at.min()) - 1, np.ceil(at.max()) + 1], 0, side).astype(int))

@@ -6,6 +6,8 @@ import numpy as np
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
+from ..utils.runs import find_runs
+
 
 class Regions(NamedTuple):
     values: np.ndarray
@@ -21,12 +23,11 @@ class Regions(NamedTuple):
 
 
 def regions_of(mask: np.ndarray) -> Regions:
-    """Joined by sides or corners, and listed as their first pixels come, row by row."""
+    """Find the 8-connected regions, in the order of their first pixels."""
     width = mask.shape[1]
-    is_start = np.ones(mask.shape, bool)
-    np.not_equal(mask[:, 1:], mask[:, :-1], out=is_start[:, 1:])
-    bounds = np.append(np.flatnonzero(is_start), mask.size)
-    (rows, lefts), lengths = np.divmod(bounds[:-1], width), np.diff(bounds)
+    starts, lengths = find_runs(mask)
+    bounds = np.append(starts, mask.size)
+    rows, lefts = np.divmod(starts, width)
     values = mask[rows, lefts]
 
     # Of two runs that touch, the one that starts further right has the other's pixel diagonally

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from .maps import NODATA
+from ..utils.labels import IGNORED
 
 
 class _Pieces(NamedTuple):
@@ -65,8 +65,8 @@ def _recoloured(
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    borders = borders[:, (classes[borders] != NODATA).all(0)]
-    for value in sorted(set(np.unique(classes).tolist()) - {NODATA}, key=lambda v: (v == 0, v)):
+    borders = borders[:, (classes[borders] != IGNORED).all(0)]
+    for value in sorted(set(np.unique(classes).tolist()) - {IGNORED}, key=lambda v: (v == 0, v)):
         alike = np.equal(*classes[borders])
         links = coo_array(
             (np.ones(alike.sum(), bool), tuple(borders[:, alike])), (len(classes),) * 2

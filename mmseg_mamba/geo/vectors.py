@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
+from ..utils.errors import InputError
+from ..utils.labels import IGNORED
 from .grid import Grid, reproject
-from .maps import NODATA
-from .rasters import blaming, open_raster
+from .rasters import naming_errors, open_raster
 
 VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json")
 
@@ -56,7 +56,7 @@ class Polygons:
         if (self.crs is None) != (grid.crs is None):
             raise InputError(f"{self.path} can't be aligned with the scene: only one has a CRS.")
         drawn = np.full((grid.height, grid.width), fill, np.uint8)
-        with blaming(self.path, "can't be aligned with the scene"):
+        with naming_errors(self.path, "can't be aligned with the scene"):
             x, y = reproject(grid.crs, self.crs, *grid.to_world(*grid.outline()))
             reach = max(np.ptp(x), np.ptp(y))
             box = np.array([x.min(), y.min(), x.max(), y.max()]) + 0.05 * reach * np.array(
@@ -99,7 +99,7 @@ def write_polygons(
     found, ids, gaps = [], [], []
     with open_raster(working_map) as raster:
         for outline, value in shapes(rasterio.band(raster, 1)):
-            if value == NODATA:
+            if value == IGNORED:
                 gaps.append(shapely.geometry.shape(outline))
             elif names[int(value)] is not None:
                 found.append(shapely.geometry.shape(outline))

@@ -1,5 +1,3 @@
-"""Running trained models on pictures."""
+"""Takes one image or scene, and returns its mask."""
 
 from .predictor import Predictor
-
-__all__ = ["Predictor"]

@@ -13,15 +13,17 @@ import torch
 from mmseg.models import EncoderDecoder
 from torch import Tensor, nn
 
-from ..errors import InputError
-from ..geo.tiling import usual_stride
+from ..input_spec import InputSpec
+from ..io.provenance import writing_result
 from ..model_file import ModelCard, read_model
 from ..models.classic import FittedHead
 from ..models.logits import choose_classes, logit_limit
 from ..ops.scan.onnx_scan import replace_stand_ins
-from ..results import writing_result
-from .engine import Normaliser, load_network
-from .onnx_engine import CARD_KEY, HEAD_KEY, OnnxEngine
+from ..utils.errors import InputError
+from ..utils.tiling import usual_stride
+from .backends.onnx import CARD_KEY, HEAD_KEY, OnnxBackend
+from .backends.torch import load_network
+from .normaliser import Normaliser, preprocessor_spec
 from .predictor import Predictor
 
 _OPSET = 18
@@ -35,12 +37,14 @@ class Export(NamedTuple):
 
 
 class _Whole(nn.Module):
-    """Raw `(1, H, W, bands)` to logits of the same size."""
+    """A network with its normalisation: raw `(1, H, W, bands)` in, logits of that size out."""
 
-    def __init__(self, network: EncoderDecoder, bands: int) -> None:
+    def __init__(self, network: EncoderDecoder, spec: InputSpec) -> None:
         super().__init__()
         self.network = network
-        self.normaliser = Normaliser(network.data_preprocessor, bands, torch.device("cpu"))
+        self.normaliser = Normaliser(
+            preprocessor_spec(spec, network.data_preprocessor), torch.device("cpu")
+        )
 
     def forward(self, sized: Tensor) -> Tensor:
         inputs = self.normaliser.normalise(sized)
@@ -49,7 +53,7 @@ class _Whole(nn.Module):
 
 
 def export_onnx(model: Path, out: Path, size: tuple[int, int] | None = None) -> Export:
-    """With `size`, every shape is fixed: pictures are resized or tiled to it, as in training."""
+    """With `size`, every shape is fixed: images are resized or tiled to it, as in training."""
     try:
         import onnx
         import onnxruntime  # noqa: F401
@@ -65,50 +69,45 @@ def export_onnx(model: Path, out: Path, size: tuple[int, int] | None = None) -> 
     if isinstance(network.decode_head, FittedHead):
         raise InputError(f"{model} is not a neural network, and can't be exported.")
     reference = Predictor.from_card(card, weights, model, "cpu", "float32")
-    runs_at = size or _own_size(reference)
-    if size is not None and card.input.resize is None:
-        stride = list(map(usual_stride, size))
-        testing = {"mode": "slide", "crop_size": list(size), "stride": stride}
-        card = replace(card, network={**card.network, "test_cfg": testing})
-    elif size is not None or card.tiling is None:
-        rule = replace(card.input, resize=list(runs_at), keep_ratio=False)
-        card = replace(card, input=rule, network={**card.network, "test_cfg": {"mode": "whole"}})
+    spec, runs_at = card.input, size or _own_size(card.input)
+    if size is not None and spec.resize is None:
+        spec = replace(spec, tile=list(size), stride=list(map(usual_stride, size)))
+    elif size is not None or spec.tile is None:
+        spec = replace(spec, resize=list(runs_at), keep_ratio=False, tile=None, stride=None)
+    card = replace(card, input=spec)
 
     with writing_result(out, model) as partial:
-        graph = _trace(
-            _Whole(network, card.input.band_count).eval(), _picture(card, runs_at, 0), model
-        )
+        graph = _trace(_Whole(network, card.input).eval(), _test_image(card, runs_at, 0), model)
         replace_stand_ins(graph)
         _add_ends(graph, card, network, runs_at, fixed=size is not None)
         onnx.checker.check_model(graph)
         onnx.save(graph, partial)
-        agreement = _compare(partial, reference, _picture(card, runs_at, 1), model)
+        agreement = _compare(partial, reference, _test_image(card, runs_at, 1), model)
     return Export(runs_at, len(graph.graph.node), agreement)
 
 
-def _own_size(predictor: Predictor) -> tuple[int, int]:
-    rule, tiling = predictor.card.input, predictor.card.tiling
-    if tiling is not None:
-        return tiling[0][0], tiling[0][1]
-    if rule.resize is None or (rule.keep_ratio and rule.picture_size is None):
+def _own_size(spec: InputSpec) -> tuple[int, int]:
+    if spec.tile is not None:
+        return spec.tile[0], spec.tile[1]
+    if spec.resize is None or (spec.keep_ratio and spec.median_size is None):
         raise InputError("This model has no size of its own. Give one with --size HEIGHT WIDTH.")
-    return predictor.network_size(*(rule.picture_size or rule.resize))
+    return spec.network_size(*(spec.median_size or spec.resize))
 
 
-def _picture(card: ModelCard, size: tuple[int, int], seed: int) -> np.ndarray:
+def _test_image(card: ModelCard, size: tuple[int, int], seed: int) -> np.ndarray:
     """Random structure at several scales, with the statistics of the training images."""
-    random, rule = np.random.default_rng(seed), card.input
+    random, spec = np.random.default_rng(seed), card.input
     layers = (
-        random.standard_normal((side, side, rule.band_count), np.float32) for side in (4, 16, 128)
+        random.standard_normal((side, side, spec.band_count), np.float32) for side in (4, 16, 128)
     )
     noise = sum(np.atleast_3d(cv2.resize(layer, size[::-1])) for layer in layers)
     return np.asarray(
-        noise * np.array(rule.band_deviations or 60) + (rule.band_means or 128), np.float32
+        noise * np.array(spec.band_deviations or 60) + (spec.band_means or 128), np.float32
     )
 
 
 def _gelu(x: Any, approximate: str = "none") -> Any:
-    """torch's own terms, in the order that ONNX Runtime knows as a GELU and fuses."""
+    """Export a GELU in the form that ONNX Runtime recognises and fuses."""
     from onnxscript import opset18
 
     op: Any = opset18
@@ -118,8 +117,8 @@ def _gelu(x: Any, approximate: str = "none") -> Any:
     return op.Mul(op.Mul(x, op.Add(op.Erf(op.Div(x, 2**0.5)), 1.0)), 0.5)
 
 
-def _trace(whole: _Whole, picture: np.ndarray, source: Path) -> Any:
-    example = torch.from_numpy(picture)[None]
+def _trace(whole: _Whole, image: np.ndarray, source: Path) -> Any:
+    example = torch.from_numpy(image)[None]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -180,12 +179,12 @@ def _add_ends(
 
 
 @torch.inference_mode()
-def _compare(path: Path, reference: Predictor, picture: np.ndarray, source: Path) -> float:
-    """On a picture that the trace has not seen."""
-    session, engine = OnnxEngine(path, "cpu", "float32").session, reference.engine
-    mask, logits = session.run(["mask", "logits"], {"image": picture[None]})
-    expected = engine(engine.prepare([picture]))[..., : picture.shape[0], : picture.shape[1]]
-    agreement = float(np.mean(mask[0] == choose_classes(expected[0], engine.threshold).numpy()))
+def _compare(path: Path, reference: Predictor, image: np.ndarray, source: Path) -> float:
+    """Check the export against PyTorch on an image that the trace has not seen."""
+    session, backend = OnnxBackend(path, "cpu", "float32").session, reference.backend
+    mask, logits = session.run(["mask", "logits"], {"image": image[None]})
+    expected = backend(backend.prepare([image]))[..., : image.shape[0], : image.shape[1]]
+    agreement = float(np.mean(mask[0] == choose_classes(expected[0], backend.threshold).numpy()))
     error = float(np.abs(logits - expected.numpy()).max() / expected.abs().max().clamp(min=1e-6))
     if not (agreement >= _LEAST_AGREEMENT and error <= _LARGEST_ERROR):
         raise InputError(

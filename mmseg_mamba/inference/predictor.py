@@ -1,31 +1,26 @@
-"""Picture in, mask out."""
+"""`Predictor`: takes an image or a scene, and returns its mask."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-import cv2
-import mmcv
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
 from ..compat import usable_device
-from ..datasets.image_files import is_tiff
-from ..datasets.legend import IGNORED
-from ..datasets.pictures import Picture, picture_from_array, read_picture
-from ..errors import InputError
-from ..geo.rasters import open_raster
+from ..io.image_files import is_scene
+from ..io.images import LoadedImage, image_from_array, read_image
 from ..model_file import ModelCard, read_model
-from ..models.logits import choose_classes, logit_limit
-from ..models.parts import resize_to
-from ..models.segmentors.multi_view import multi_view_logits
-from ..models.segmentors.tiled import padded_forward, tiled_logits
-from .engine import Engine, TorchEngine, load_network
-from .intake import Intake
-from .onnx_engine import OnnxEngine
-from .scene import SceneOptions, is_georeferenced, open_scene
+from ..utils.errors import InputError
+from .backends.base import InferenceBackend
+from .backends.onnx import OnnxBackend
+from .backends.torch import TorchBackend, load_network
+from .input_adapter import InputAdapter
+from .scene import SceneOptions, open_scene
+from .streaming import Block, mask_blocks
+from .tile_plan import plan_tiles, plan_whole
 
 Source = str | os.PathLike[str] | np.ndarray | Image.Image
 Numbers = float | Sequence[float] | None
@@ -34,7 +29,7 @@ _NOT_PIXEL_VALUES = ("1", "P", "PA", "LA", "CMYK", "YCbCr", "HSV")  # Pillow's m
 
 
 class Predictor:
-    """A trained model that reads, sizes and normalises pictures as it did in training.
+    """A trained model that reads, sizes and normalises images as it did in training.
 
     Args:
         model: The path of a `model.pth`, or of an exported `.onnx` file.
@@ -46,7 +41,7 @@ class Predictor:
             has it and training found that it gives this model's masks.
     """
 
-    engine: Engine
+    backend: InferenceBackend
 
     def __init__(
         self,
@@ -58,20 +53,20 @@ class Predictor:
         precision: str = "auto",
     ) -> None:
         if Path(model).suffix.lower() == ".onnx":
-            self.engine = exported = OnnxEngine(Path(model), device, precision)
+            self.backend = exported = OnnxBackend(Path(model), device, precision)
             self.card = exported.card
         else:
             self.card, weights = read_model(Path(model))
             network = load_network(self.card, weights, model)
-            self.engine = TorchEngine(self.card, network, usable_device(device), precision)
-        rule = self.card.input
-        if bands is None and rule.bands_vary:
+            self.backend = TorchBackend(self.card, network, usable_device(device), precision)
+        spec = self.card.input
+        if bands is None and spec.bands_vary:
             raise InputError(
                 f"{model} was trained on folders that chose different bands. "
                 "Say which to read, with --bands (in Python, bands=)."
             )
         numbers = [None if given is None else np.ravel(given).tolist() for given in (scale, offset)]
-        self.intake = Intake(rule, rule.bands if bands is None else bands, *numbers)
+        self.adapter = InputAdapter(spec, spec.bands if bands is None else bands, *numbers)
 
     @classmethod
     def from_card(
@@ -83,8 +78,8 @@ class Predictor:
         precision: str = "auto",
     ) -> "Predictor":
         predictor, network = cls.__new__(cls), load_network(card, weights, source)
-        predictor.card, predictor.intake = card, Intake(card.input, card.input.bands)
-        predictor.engine = TorchEngine(card, network, usable_device(device), precision)
+        predictor.card, predictor.adapter = card, InputAdapter(card.input, card.input.bands)
+        predictor.backend = TorchBackend(card, network, usable_device(device), precision)
         return predictor
 
     @property
@@ -99,89 +94,36 @@ class Predictor:
 
     def __call__(self, image: Source) -> np.ndarray:
         """`(H, W)` uint8 class ids of a file or an `(H, W, bands)` RGB array; 255 is no data."""
-        if isinstance(image, str | os.PathLike) and is_tiff(Path(image)):
-            with open_raster(Path(image)) as raster:
-                is_scene = is_georeferenced(raster)
-            if is_scene:
-                return self._scene_mask(Path(image))
+        if isinstance(image, str | os.PathLike) and is_scene(Path(image)):
+            with open_scene(Path(image), self.adapter, SceneOptions()) as scene:
+                blocks = mask_blocks(self.backend, scene.plan, scene.read)
+                return _assemble(blocks, scene.raster.shape)
         return self.segment(self.read(image))
 
-    def _scene_mask(self, path: Path) -> np.ndarray:
-        with open_scene(self, path, SceneOptions()) as scene:
-            mask = np.empty(scene.raster.shape, np.uint8)
-            for top, left, (classes,) in scene.blocks():
-                mask[top : top + classes.shape[0], left : left + classes.shape[1]] = classes
-        return mask
-
-    def read(self, image: Source, name: str = "The array") -> Picture:
+    def read(self, image: Source, name: str = "The array") -> LoadedImage:
         """Take the model's bands from a file or an array, refusing pixels on another scale."""
-        bands, count = self.intake.bands, self.card.input.band_count
+        bands, count = self.adapter.bands, self.card.input.band_count
         if isinstance(image, str | os.PathLike):
-            return self.intake.convert(read_picture(Path(image), bands, count), image)
+            return self.adapter.convert(read_image(Path(image), bands, count), image)
         if isinstance(image, Image.Image) and image.mode in _NOT_PIXEL_VALUES:
             image = image.convert("RGB")
-        picture = picture_from_array(np.asanyarray(image), name, bands, count)
-        return self.intake.convert(picture, name)
+        return self.adapter.convert(
+            image_from_array(np.asanyarray(image), name, bands, count), name
+        )
 
-    def network_size(self, height: int, width: int) -> tuple[int, int]:
-        """The size at which the network sees a whole picture."""
-        rule = self.card.input
-        if rule.resize is None:
-            return height, width
-        if rule.keep_ratio:
-            return mmcv.rescale_size((width, height), tuple(rule.resize))[::-1]
-        return rule.resize[0], rule.resize[1]
-
-    @torch.inference_mode()
-    def segment(self, picture: Picture, tta_scales: Sequence[float] | None = None) -> np.ndarray:
-        """The mask of a picture from `read`; with `tta_scales`, averaged over views of it."""
-        engine, size = self.engine, picture.pixels.shape[:2]
-        height, width = self.network_size(*size)
-        inputs = engine.prepare([_resized(picture.pixels, (height, width))])
-        if tta_scales is not None:
-            logits = multi_view_logits(self._logits, inputs, tta_scales)[..., :height, :width]
-        elif self.card.tiling is None and inputs.shape[2:] == (height, width) == size:
-            logits = engine.coarse(inputs)
-        else:
-            logits = self._logits(inputs)[..., :height, :width]
-        if logits.is_cpu and logits.shape[2:] != size:
-            from ..ops.enlarged_argmax import enlarged_argmax
-
-            limit = logit_limit(engine.threshold)
-            mask = enlarged_argmax(logits[0], size, engine.align_corners, limit)
-        else:
-            channels = (resize_to(one, size, engine.align_corners) for one in logits.split(1, 1))
-            mask = choose_classes(channels, engine.threshold)[0, 0].cpu().numpy()
-        if (missing := picture.missing()) is not None:
-            mask[missing] = IGNORED
-        return mask
-
-    def _logits(self, inputs: Tensor) -> Tensor:
-        if (tiling := self.card.tiling) is None:
-            return self.engine(inputs)
-        return tiled_logits(self.engine, inputs, *tiling, self.engine.blank)
-
-    @torch.inference_mode()
-    def tile_logits(
-        self,
-        tiles: Sequence[np.ndarray],
-        size: tuple[int, ...],
-        smoothly: bool,
-        least: Sequence[int],
-    ) -> Sequence[np.ndarray]:
-        """`(channels, H, W)` for equal tiles, each seen whole at `size`, padded to `least`."""
-        if not tiles:
-            return []
-        inputs = self.engine.prepare([_resized(tile, size, smoothly) for tile in tiles])
-        logits = padded_forward(self.engine, inputs, least, self.engine.blank)
-        logits = logits[..., : size[0], : size[1]]
-        logits = resize_to(logits, tiles[0].shape[:2], self.engine.align_corners)
-        return list(logits.cpu().contiguous().numpy())
+    def segment(self, image: LoadedImage, tta_scales: Sequence[float] | None = None) -> np.ndarray:
+        """The mask of an image from `read`; with `tta_scales`, averaged over views of it."""
+        spec, shape = self.card.input, image.pixels.shape[:2]
+        # Each view of a model at native scale is tiled afresh, after it has been scaled.
+        views_are_tiled = tta_scales is not None and spec.resize is None
+        plan = plan_whole(spec, shape) if views_are_tiled else plan_tiles(spec, shape)
+        return _assemble(mask_blocks(self.backend, plan, image.crop, tta_scales=tta_scales), shape)
 
 
-def _resized(pixels: np.ndarray, size: tuple[int, ...], smoothly: bool = False) -> np.ndarray:
-    """Bilinear, as MMSeg's `Resize` in training; or, `smoothly`, as a coarser sensor would see."""
-    if pixels.shape[:2] == size:
-        return pixels
-    method = cv2.INTER_AREA if smoothly and size[0] < len(pixels) else cv2.INTER_LINEAR
-    return np.atleast_3d(cv2.resize(pixels, size[::-1], interpolation=method))
+def _assemble(blocks: Iterable[Block], shape: tuple[int, ...]) -> np.ndarray:
+    mask = np.empty(shape, np.uint8)
+    for top, left, (classes,) in blocks:
+        if classes.shape == shape:
+            return classes
+        mask[top : top + classes.shape[0], left : left + classes.shape[1]] = classes
+    return mask

@@ -1,14 +1,3 @@
 """The networks' parts, registered with MMSeg."""
 
 from . import backbones, classic, data_preprocessor, decode_heads, layers, losses, necks, segmentors
-
-__all__ = [
-    "backbones",
-    "classic",
-    "data_preprocessor",
-    "decode_heads",
-    "layers",
-    "losses",
-    "necks",
-    "segmentors",
-]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from ..errors import InputError
+from ..utils.errors import InputError
 
 DEFAULT_THRESHOLD = 0.5
 

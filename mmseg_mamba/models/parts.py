@@ -1,6 +1,6 @@
 """What a network needs to put its inner parts together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
-Part = dict[str, Any]
+Part = dict[str, Any]  # the config of a registered module
+Forward = Callable[[Tensor], Tensor]
 
 
 def build_part(config: Part | None, **sizes: Any) -> nn.Module:
@@ -29,3 +30,9 @@ def resize_to(x: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
     keeps_type = x.is_cuda and not torch.is_grad_enabled()
     with torch.autocast("cuda", enabled=False) if keeps_type else nullcontext():
         return F.interpolate(x, size, None, "bilinear", align_corners)
+
+
+def count_parameters(network: nn.Module) -> int:
+    """Without auxiliary heads, which only training uses."""
+    named = network.named_parameters()
+    return sum(value.numel() for name, value in named if not name.startswith("auxiliary_head."))

@@ -5,7 +5,7 @@ from torch import Tensor
 def adapt_stem(weight: Tensor, bands: int) -> Tensor:
     """A first convolution's weight for another number of bands.
 
-    Bands that it had keep their filters, and new ones get the mean filter. A picture that is the
+    Bands that it had keep their filters, and new ones get the mean filter. An image that is the
     same in every band gives the same output as before.
     """
     extra = weight.mean(1, keepdim=True).expand(-1, max(bands - weight.shape[1], 0), -1, -1)

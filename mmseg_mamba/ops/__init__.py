@@ -1,9 +1,9 @@
 """Scans, scan orders and deformable sampling, on torch, Numba and Triton alone."""
 
-from .causal_conv import causal_conv_silu
-from .chunked_scan import chunked_scan
+from .causal_conv.operator import causal_conv_silu
 from .deformable.operator import deformable_sample
-from .orders import register_scan_order, scan_orders
+from .mamba2.operator import chunked_scan
+from .orders.registry import register_scan_order, scan_orders
 from .scan.backends import backend_problems, choose_backend
 from .scan.channels_first import selective_scan_fn
 from .scan.operator import selective_scan

@@ -4,7 +4,7 @@ import json
 from PIL import Image
 from rich.console import Console
 
-from mmseg_mamba import console
+from mmseg_mamba.utils import console
 
 from ..helpers import refusal, run
 
@@ -40,7 +40,7 @@ def test_progress_shows_the_time_left(monkeypatch):
     shown, seconds = io.StringIO(), iter([0, 100, 110])
     monkeypatch.setattr(console, "new_console", lambda: Console(file=shown, force_terminal=False))
     monkeypatch.setattr(console, "time", type("Clock", (), {"monotonic": lambda: next(seconds)}))
-    with console.Meter("Iteration", 100) as meter:
+    with console.ProgressMeter("Iteration", 100) as meter:
         meter.update(1)
         meter.update(11, "loss 1")
     assert shown.getvalue() == "Iteration 11/100  loss 1  0:01:29 left\n"

@@ -11,14 +11,14 @@ from PIL import Image
 
 from mmseg_mamba import Predictor
 from mmseg_mamba.datasets import FolderDataset
+from mmseg_mamba.datasets.check.survey import examine_for_training
 from mmseg_mamba.datasets.folder import open_folder
-from mmseg_mamba.datasets.survey import examine_for_training
 from mmseg_mamba.model_file import read_checkpoint
 
-from ..engine.test_resolve import resolved
+from ..config.test_resolve import resolved
 from ..helpers import WATER_YAML, make_folder, refusal, run, save, save_raster, scene
+from ..io.test_masks import FORMS
 from .test_folder import LOADING
-from .test_masks import FORMS
 
 # Each EXIF orientation, and how a camera stores an upright picture under it.
 STORED = {

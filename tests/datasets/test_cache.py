@@ -7,12 +7,13 @@ import time
 import numpy as np
 import pytest
 
-from mmseg_mamba.datasets import cache, folder, reading
+from mmseg_mamba.datasets import cache, folder
+from mmseg_mamba.datasets.check import reading
+from mmseg_mamba.datasets.check.survey import examine_for_training, survey
 from mmseg_mamba.datasets.folder import open_folder
 from mmseg_mamba.datasets.presets import loveda
-from mmseg_mamba.datasets.survey import examine_for_training, survey
 
-from ..engine.test_resolve import resolved
+from ..config.test_resolve import resolved
 from ..helpers import WATER_YAML, make_folder, save, save_raster, scene, snapshot
 from .test_loveda import make_loveda
 
@@ -34,7 +35,7 @@ def opened(monkeypatch):
         read = getattr(module, name)
         monkeypatch.setattr(module, name, lambda p, *more: names.append(p.name) or read(p, *more))
 
-    watch(reading, "read_picture")
+    watch(reading, "read_image")
     for module in reading, folder, loveda:
         watch(module, "read_mask")
     return names

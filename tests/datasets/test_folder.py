@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from mmseg_mamba.datasets import FolderDataset
+from mmseg_mamba.datasets.check.survey import band_statistics, survey
 from mmseg_mamba.datasets.folder import open_folder
-from mmseg_mamba.datasets.survey import band_statistics, survey
-from mmseg_mamba.errors import InputError
+from mmseg_mamba.utils.errors import InputError
 
 from ..helpers import WATER_YAML, make_folder, save, save_raster, scene
 

@@ -6,17 +6,17 @@ import cv2
 import numpy as np
 import pytest
 
-from mmseg_mamba.datasets.census import take_census
-from mmseg_mamba.datasets.implied_legend import guess_legend
-from mmseg_mamba.datasets.masks import read_mask
+from mmseg_mamba.datasets.legend.census import count_values
+from mmseg_mamba.datasets.legend.implied import guess_legend
 from mmseg_mamba.datasets.spec import read_spec
+from mmseg_mamba.io.masks import read_mask
 
 from ..helpers import save, save_raster
-from .test_masks import paletted
+from ..io.test_masks import paletted
 
 
 def guess_of(*paths):
-    return guess_legend([(path, take_census(read_mask(path))) for path in paths])
+    return guess_legend([(path, count_values(read_mask(path))) for path in paths])
 
 
 def as_proposed(root, *paths):

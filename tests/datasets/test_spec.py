@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from mmseg_mamba.datasets.masks import read_mask
 from mmseg_mamba.datasets.spec import read_spec
-from mmseg_mamba.errors import InputError
+from mmseg_mamba.io.masks import read_mask
+from mmseg_mamba.utils.errors import InputError
 
 from ..helpers import save_raster
 

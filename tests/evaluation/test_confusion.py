@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from mmseg_mamba.errors import InputError
 from mmseg_mamba.evaluation import confusion_matrix, scores
+from mmseg_mamba.utils.errors import InputError
 
 
 def test_a_case_worked_by_hand():

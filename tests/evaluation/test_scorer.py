@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from mmseg_mamba.errors import InputError
-from mmseg_mamba.evaluation.scorer import Scorer, Tally
+from mmseg_mamba.evaluation.scorer import ImageCounts, Scorer
+from mmseg_mamba.utils.errors import InputError
 
 
 def tallies(**wrong):
     """With `n` of each class's 100 pixels wrong, the mIoU is (100 - n) / (100 + n)."""
     return [
-        Tally(np.array([[100 - n, n], [n, 100 - n]]), "", name, None, False)
+        ImageCounts(np.array([[100 - n, n], [n, 100 - n]]), "", name, None, False)
         for name, n in wrong.items()
     ]
 
@@ -38,7 +38,9 @@ def test_one_group_is_no_grouping():
 
 def test_eq_49_leaves_out_the_background():
     matrix = np.array([[90, 0, 0], [5, 5, 0], [0, 0, 10]])
-    assert Scorer("abc").summarise([Tally(matrix, "", "", None, False)])["ForegroundMIoU"] == 75
+    assert (
+        Scorer("abc").summarise([ImageCounts(matrix, "", "", None, False)])["ForegroundMIoU"] == 75
+    )
 
 
 def test_without_panoptic_labels_it_says_that_they_are_needed():

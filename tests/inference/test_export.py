@@ -12,9 +12,9 @@ from mmseg_mamba.model_file import write_model
 from mmseg_mamba.ops.scan import onnx_scan
 
 from ..helpers import refusal, run, save, scene, visible_files
+from ..prediction.test_video import make_video
 from ..scenes import PONDS, photo_of, read_map, save_scene, water_of
 from .test_fast_path import OURS, random_model
-from .test_video import make_video
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -43,7 +43,7 @@ def test_every_network_exports_in_standard_operators(name, tmp_path):
 def test_the_graph_takes_raw_pictures_of_any_size_and_names_its_classes(exported, trained):
     session = onnxruntime.InferenceSession(exported)
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == ["land", "water"]
-    for size in (40, 48), (250, 333):
+    for size in (40, 48), (500, 666):
         image = scene(1, size)[0]
         (mask,) = session.run(["mask"], {"image": image[None].astype(np.float32)})
         assert (mask[0] == Predictor(trained.model, precision="float32")(image)).mean() >= 0.999
@@ -120,7 +120,7 @@ def test_benchmark_puts_configs_and_models_in_one_table(exported, trained, capsy
 def test_a_fixed_shape_keeps_a_tiled_model_at_native_scale(trained_on_crops, tmp_path):
     model, pixels = tmp_path / "model.onnx", photo_of(water_of(PONDS))
     assert run("export", trained_on_crops.model, "--out", model, "--size", 96, 128) == 0
-    assert Predictor(model).network_size(50, 70) == (50, 70)
+    assert Predictor(model).card.input.network_size(50, 70) == (50, 70)
     scene = save_scene(tmp_path / "a.tif", pixels)
     assert (Predictor(model)(scene) == Predictor(trained_on_crops.model)(scene)).mean() > 0.99
 

@@ -9,12 +9,14 @@ from torch.testing import assert_close
 
 from mmseg_mamba import Predictor
 from mmseg_mamba.compat import usable_device
-from mmseg_mamba.engine import benchmark, half_precision
-from mmseg_mamba.engine.configs import load_config
-from mmseg_mamba.inference import banded, cuda_graph, engine, fused_conv
+from mmseg_mamba.config.load import load_config
+from mmseg_mamba.inference.backends import torch as torch_backend
+from mmseg_mamba.inference.optimize import cuda_graph, fused_conv
 from mmseg_mamba.model_file import build_network, read_checkpoint
-from mmseg_mamba.ops.enlarged_argmax import enlarged_argmax
-from mmseg_mamba.ops.enlarged_join import enlarged_join
+from mmseg_mamba.models.layers import chunked_mixer, deformable_mamba
+from mmseg_mamba.ops.cpu.upsample_argmax import upsample_argmax
+from mmseg_mamba.testing import benchmark
+from mmseg_mamba.training import precision_check
 
 from ..helpers import scene
 
@@ -35,11 +37,12 @@ def random_model(name, size=(64, 96)):
 
 @pytest.mark.parametrize("name", [*OURS, "ddrnet", "pidnet", "segformer"])
 def test_the_frozen_network_computes_what_the_plain_one_does(name, monkeypatch):
-    monkeypatch.setattr(banded, "_BAND", 2000)
+    for module in chunked_mixer, deformable_mamba:
+        monkeypatch.setattr(module, "CHUNK_ELEMENTS", 2000)
     card, weights = random_model(name)
     plain, fast = (
         build_network(card.network, name),
-        Predictor.from_card(card, weights, name, "cpu").engine,
+        Predictor.from_card(card, weights, name, "cpu").backend,
     )
     plain.load_state_dict(weights)
     odd = [(2, 3, 37, 51)] * (name in OURS)
@@ -59,7 +62,7 @@ def test_a_cascade_of_heads_predicts_with_its_last():
     cascade = dict(type="CascadeEncoderDecoder", num_stages=2, decode_head=heads)
     card = replace(card, network=card.network | cascade)
     plain, inputs = build_network(card.network, ""), torch.randn(1, 3, 64, 96)
-    fast = Predictor.from_card(card, plain.state_dict(), "", "cpu").engine
+    fast = Predictor.from_card(card, plain.state_dict(), "", "cpu").backend
     with torch.no_grad():
         assert_close(fast(inputs), plain.encode_decode(inputs, [{"img_shape": inputs.shape[2:]}]))
 
@@ -87,15 +90,6 @@ def test_cudnns_fused_kernels_are_used_only_once_they_have_agreed(cudnn, monkeyp
     assert len(calls) == (6 if cudnn == "right" else 2)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize("align_corners", [False, True])
-def test_a_skip_is_joined_with_the_enlarged_map(dtype, align_corners):
-    skip, coarse = torch.randn(2, 19, 9, 14).to(dtype), torch.randn(2, 21, 5, 3).to(dtype)
-    enlarged = F.interpolate(coarse.float(), (9, 14), None, "bilinear", align_corners)
-    expected = torch.cat([skip, enlarged.to(dtype)], 1)
-    assert_close(enlarged_join(skip, coarse, align_corners), expected)
-
-
 @pytest.mark.parametrize("classes", [1, 2, 7])
 @pytest.mark.parametrize("align_corners", [False, True])
 @pytest.mark.parametrize("size", [(1, 1), (5, 9), (13, 7), (200, 311)])
@@ -103,7 +97,7 @@ def test_the_mask_is_that_of_enlarged_logits(classes, align_corners, size):
     logits = torch.randn(classes, 13, 17)
     full = F.interpolate(logits[None], size, mode="bilinear", align_corners=align_corners)[0]
     expected = full[0] > 0.3 if classes == 1 else full.argmax(0)
-    assert (enlarged_argmax(logits, size, align_corners, 0.3) != expected.numpy()).mean() < 1e-4
+    assert (upsample_argmax(logits, size, align_corners, 0.3) != expected.numpy()).mean() < 1e-4
 
 
 @pytest.mark.parametrize("verdict", [{}, {"bfloat16": False}, {"bfloat16": True}])
@@ -113,9 +107,11 @@ def test_half_precision_needs_both_the_hardware_and_trainings_verdict(
     card, weights = read_checkpoint(trained.model)
     card.training["half_precision"] = verdict
     for native in [], ["bfloat16"]:
-        monkeypatch.setattr(engine, "native_half_types", lambda device, native=native: native)
+        monkeypatch.setattr(
+            torch_backend, "native_half_types", lambda device, native=native: native
+        )
         expected = "bfloat16" if native and verdict.get("bfloat16") else "float32"
-        assert Predictor.from_card(card, weights, "", "cpu").engine.precision == expected
+        assert Predictor.from_card(card, weights, "", "cpu").backend.precision == expected
 
 
 @pytest.mark.parametrize(
@@ -125,26 +121,26 @@ def test_the_verdict_guards_pixels_and_small_classes(trained, monkeypatch, flipp
     labels = (np.arange(10_000) < water).astype(np.uint8)
 
     def segment(predictor, picture):
-        return labels ^ (np.arange(10_000) < flipped * (predictor.engine.precision != "float32"))
+        return labels ^ (np.arange(10_000) < flipped * (predictor.backend.precision != "float32"))
 
-    monkeypatch.setattr(half_precision, "native_half_types", lambda device: ["bfloat16"])
+    monkeypatch.setattr(precision_check, "native_half_types", lambda device: ["bfloat16"])
     monkeypatch.setattr(Predictor, "segment", segment)
     model = read_checkpoint(trained.model)
-    facts = half_precision.check_half_precision(*model, lambda: [(None, labels)])
+    facts = precision_check.check_half_precision(*model, lambda: [(None, labels)])
     assert facts["half_precision"] == {"bfloat16": safe}
 
 
 def test_as_few_layers_stay_in_float32_as_keep_the_masks(trained, monkeypatch):
     def segment(predictor, picture):
-        first = predictor.engine.network.backbone.stem.conv.forward
+        first = predictor.backend.network.backbone.stem.conv.forward
         return np.full(9, first.weight.dtype == torch.float32, np.uint8)
 
-    if fused_conv.kind_for(usable_device(None)) is None:
+    if fused_conv.fused_convolution_type(usable_device(None)) is None:
         pytest.skip("convolutions are not fused on this device")
-    monkeypatch.setattr(half_precision, "native_half_types", lambda device: ["bfloat16"])
+    monkeypatch.setattr(precision_check, "native_half_types", lambda device: ["bfloat16"])
     monkeypatch.setattr(Predictor, "segment", segment)
     model = read_checkpoint(trained.model)
-    assert half_precision.check_half_precision(*model, lambda: [(None, np.ones(9, np.uint8))]) == {
+    assert precision_check.check_half_precision(*model, lambda: [(None, np.ones(9, np.uint8))]) == {
         "half_precision": {"bfloat16": True},
         "float32_layers": {"bfloat16": 3},
     }
@@ -152,7 +148,7 @@ def test_as_few_layers_stay_in_float32_as_keep_the_masks(trained, monkeypatch):
 
 def test_training_records_its_verdict(trained):
     verdict = read_checkpoint(trained.model)[0].training["half_precision"]
-    assert list(verdict) == engine.native_half_types(Predictor(trained.model).engine.device)
+    assert list(verdict) == torch_backend.native_half_types(Predictor(trained.model).backend.device)
     image, water = scene(0)
     assert (Predictor(trained.model, precision="bfloat16")(image) == water).mean() > 0.95
 
@@ -178,7 +174,7 @@ def test_a_graph_is_replayed_only_if_it_gives_the_same(monkeypatch, faithful):
 
     monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
     monkeypatch.setattr(cuda_graph, "_capturing", record)
-    replayed, inputs = cuda_graph.Replayed(double), [*torch.rand(6, 4)]
+    replayed, inputs = cuda_graph.CudaGraphRunner(double), [*torch.rand(6, 4)]
     inputs += [torch.rand(size) for size in (5, 4, 5, 4, 5, 4)]  # never three of 5 in a row
     with contextlib.nullcontext() if faithful else pytest.warns(UserWarning, match="without CUDA"):
         outputs = [replayed(x) for x in inputs]
@@ -192,7 +188,7 @@ def test_cuda_graphs_give_the_cpus_logits(name, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     model = random_model(name)
     on_cpu, on_gpu, in_half = (
-        Predictor.from_card(*model, name, *way).engine
+        Predictor.from_card(*model, name, *way).backend
         for way in (["cpu"], ["cuda"], ["cuda", "float16"])
     )
     for seed in range(6):

@@ -8,9 +8,10 @@ import torch.nn.functional as F
 from scipy import ndimage
 from torch.testing import assert_close
 
-from mmseg_mamba.inference.complexity import count_macs, count_parameters
 from mmseg_mamba.models import backbones, decode_heads, layers, losses, necks
+from mmseg_mamba.models.parts import count_parameters
 from mmseg_mamba.ops.scan import numba_scan
+from mmseg_mamba.testing.complexity import count_macs
 
 from ..ops.reference import reference_scan
 from ..ops.test_deformable import slow_sample

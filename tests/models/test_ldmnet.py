@@ -5,10 +5,10 @@ from mmseg.registry import MODELS
 from torch.testing import assert_close
 
 from mmseg_mamba import Predictor
-from mmseg_mamba.inference.complexity import count_parameters
-from mmseg_mamba.inference.frozen import fold_norms
+from mmseg_mamba.inference.optimize.fold import fold_norms
 from mmseg_mamba.model_file import read_checkpoint
 from mmseg_mamba.models import backbones, layers
+from mmseg_mamba.models.parts import count_parameters
 from mmseg_mamba.ops import scan_orders
 
 from ..helpers import WATER_YAML, make_folder, run
@@ -162,4 +162,6 @@ def test_trains_with_a_block_from_outside_the_package(tmp_path):
         == 0
     )
     assert read_checkpoint(tmp_path / "model.pth")[1]["neck.scan.mixer.weight"].any()
-    assert isinstance(Predictor(tmp_path / "model.pth").engine.network.neck.scan.mixer, RunningMean)
+    assert isinstance(
+        Predictor(tmp_path / "model.pth").backend.network.neck.scan.mixer, RunningMean
+    )

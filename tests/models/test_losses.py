@@ -6,9 +6,9 @@ from mmseg.registry import MODELS
 from mmseg.structures import SegDataSample
 from torch.testing import assert_close
 
-from mmseg_mamba.errors import InputError
 from mmseg_mamba.models import losses
 from mmseg_mamba.models.losses.base import PixelLoss
+from mmseg_mamba.utils.errors import InputError
 
 LOSSES = [name for name in losses.__all__ if issubclass(getattr(losses, name), PixelLoss)]
 every_loss = pytest.mark.parametrize("name", LOSSES)

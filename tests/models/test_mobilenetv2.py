@@ -1,10 +1,10 @@
 import pytest
 import torch
 
-from mmseg_mamba.errors import InputError
-from mmseg_mamba.inference.complexity import count_parameters
 from mmseg_mamba.models.backbones import BandMobileNetV2
+from mmseg_mamba.models.parts import count_parameters
 from mmseg_mamba.models.stem import adapt_stem
+from mmseg_mamba.utils.errors import InputError
 
 from .test_networks import build
 

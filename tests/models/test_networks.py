@@ -9,13 +9,14 @@ from mmengine.config import ConfigDict
 from mmseg.registry import MODELS
 from torch.testing import assert_close
 
-from mmseg_mamba.engine import CpuAmpOptimWrapper
-from mmseg_mamba.engine.configs import load_config
-from mmseg_mamba.engine.resolve import fit_network, weigh_classes
-from mmseg_mamba.inference.complexity import count_macs, count_parameters
+from mmseg_mamba.config.load import load_config
+from mmseg_mamba.config.resolve import fit_network, weigh_classes
 from mmseg_mamba.models.logits import choose_classes
+from mmseg_mamba.models.parts import count_parameters
 from mmseg_mamba.models.segmentors.multi_view import multi_view_logits, view_logits
-from mmseg_mamba.ops import library
+from mmseg_mamba.ops import dispatch
+from mmseg_mamba.testing.complexity import count_macs
+from mmseg_mamba.training import CpuAmpOptimWrapper
 
 from .test_losses import samples_of
 
@@ -77,6 +78,17 @@ def test_bfloat16_gradients_of_a_strided_convolution_on_one_column():
         assert_close(torch.autograd.grad(total, conv.weight)[0], expected, atol=0.1, rtol=0.02)
 
 
+@pytest.mark.parametrize(("channels", "groups"), [(48, 4), (20, 1), (40, 40)])
+def test_bfloat16_gradients_of_a_dilated_convolution(channels, groups):
+    conv = torch.nn.Conv2d(channels, channels, 3, padding=4, dilation=4, groups=groups)
+    maps = torch.randn(4, channels, 32, 32).to(memory_format=torch.channels_last)
+    (expected,) = torch.autograd.grad(conv(maps).square().sum(), conv.weight)
+    with in_bfloat16(conv):
+        total = conv(maps).float().square().sum()
+    tolerance = 0.02 * expected.abs().max().item()
+    assert_close(torch.autograd.grad(total, conv.weight)[0], expected, atol=tolerance, rtol=0)
+
+
 @every_network
 def test_trains_in_bfloat16(name):
     model = build(name)
@@ -87,7 +99,7 @@ def test_trains_in_bfloat16(name):
 
 
 @every_network
-@pytest.mark.skipif(not library.TRACEABLE, reason="needs torch 2.4")
+@pytest.mark.skipif(not dispatch.TRACEABLE, reason="needs torch 2.4")
 def test_compiles_as_one_graph(name):
     model, image = build(name).eval(), torch.randn(1, 3, 64, 96)
     assert_close(

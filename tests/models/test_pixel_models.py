@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from mmseg_mamba import InputError, Predictor
-from mmseg_mamba.engine.pixel_runner import _sample
 from mmseg_mamba.models import classic
+from mmseg_mamba.training.pixel_runner import _sample
 
 from ..helpers import WATER_YAML, refusal, run, save, save_raster, scene
 

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from mmseg_mamba.errors import InputError
 from mmseg_mamba.ops import backend_problems, choose_backend
 from mmseg_mamba.ops.scan import backends, numba_scan
+from mmseg_mamba.utils.errors import InputError
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from mmseg_mamba.ops import library, selective_scan_fn
+from mmseg_mamba.ops import dispatch, selective_scan_fn
 
 from .reference import assert_all_close, in_float64, outputs_and_gradients
 
@@ -65,7 +65,7 @@ def test_has_mamba_ssms_signature_and_a_contiguous_result():
     assert selective_scan_fn(u, delta.abs(), A, B, C).is_contiguous()
 
 
-@pytest.mark.skipif(not library.TRACEABLE, reason="needs torch 2.4")
+@pytest.mark.skipif(not dispatch.TRACEABLE, reason="needs torch 2.4")
 def test_compiles_without_a_graph_break():
     compiled = torch.compile(selective_scan_fn, fullgraph=True, backend="aot_eager")
     inputs = make_inputs((3,), (3,))

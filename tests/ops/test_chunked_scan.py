@@ -6,7 +6,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from mmseg_mamba.ops import causal_conv, causal_conv_silu, chunked_scan
+from mmseg_mamba.ops import causal_conv_silu, chunked_scan
+from mmseg_mamba.ops.causal_conv import operator as causal_conv
 
 from .reference import assert_all_close, in_float64, outputs_and_gradients
 

@@ -5,12 +5,12 @@ from functools import partial
 import pytest
 import torch
 
-from mmseg_mamba.ops import library, scan_orders, selective_scan
+from mmseg_mamba.ops import dispatch, scan_orders, selective_scan
 from mmseg_mamba.ops.scan import numba_scan, operator
 
 from .reference import assert_all_close, outputs_and_gradients, random_inputs, random_order
 
-traceable = pytest.mark.skipif(not library.TRACEABLE, reason="needs torch 2.4")
+traceable = pytest.mark.skipif(not dispatch.TRACEABLE, reason="needs torch 2.4")
 
 
 @traceable

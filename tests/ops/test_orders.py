@@ -3,8 +3,9 @@ import itertools
 import pytest
 import torch
 
-from mmseg_mamba.errors import InputError
-from mmseg_mamba.ops import orders, register_scan_order, scan_orders
+from mmseg_mamba.ops import register_scan_order, scan_orders
+from mmseg_mamba.ops.orders import registry as orders
+from mmseg_mamba.utils.errors import InputError
 
 
 @pytest.fixture(autouse=True)

@@ -9,10 +9,8 @@ from pathlib import Path
 
 from PIL import Image
 
-from mmseg_mamba import Predictor
-from mmseg_mamba.cli.train import train
-from mmseg_mamba.datasets.generated import write_generated_dataset
-from mmseg_mamba.engine.configs import load_config, use_data
+from mmseg_mamba import Predictor, train
+from mmseg_mamba.datasets.demo import write_generated_dataset
 from mmseg_mamba.model_file import FORMAT_VERSION
 
 from ..helpers import WATER_YAML
@@ -66,9 +64,8 @@ def make(folder, scratch):
             "optim_wrapper.optimizer.lr": 0.01,
             "train_dataloader.dataset.pipeline.2.crop_size": (64, 64),
         }
-        config = load_config(f"quick/{name}", options)
-        use_data(config, [str(native if name in TILED else resized)])
-        train(config, scratch / name)
+        data = native if name in TILED else resized
+        train(f"quick/{name}", data=data, work_dir=scratch / name, cfg_options=options)
         model = shutil.copy(scratch / name / "model.pth", folder / f"{name}.pth")
         mask = Predictor(model, "cpu", precision="float32")(picture)
         Image.fromarray(mask).save(folder / f"{name}.png")

@@ -1,4 +1,4 @@
-# Any folder of data. The size rule is left open: with `resize` in dataset.yaml, whole pictures at
+# Any folder of data. The size rule is left open: with `resize` in dataset.yaml, whole images at
 # that size; without it, these crops at native scale and tiled evaluation.
 train_pipeline = [
     dict(type="LoadBands"),

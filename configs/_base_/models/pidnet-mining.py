@@ -1,4 +1,4 @@
-# With the mining of LDMNet's recipe, and whole pictures in testing.
+# With the mining of LDMNet's recipe, and whole images in testing.
 _base_ = "pidnet.py"
 
 mining = dict(type="HardPixelCrossEntropyLoss", thresh=0.7, min_kept=100_000)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from ..layout import Split
-from ..legend import Legend
+from ..legend.declared import Legend
+from ..samples import Split
 from . import loveda, maritime, railsem
 
 
@@ -35,9 +35,5 @@ PRESETS = {
 def recognised_by_layout(root: Path) -> list[str]:
     """The presets to try when no recipe names one. MMSeg converts many datasets to one layout, so
     LoveDA is known only as downloaded."""
-    return ["loveda"] * bool(loveda.downloaded_folders(root)) + [
-        "mastr1325",
-        "lars",
-        "usvinland",
-        "railsem19",
-    ]
+    others = ["mastr1325", "lars", "usvinland", "railsem19"]
+    return ["loveda", *others] if loveda.downloaded_folders(root) else others

@@ -3,12 +3,13 @@
 from functools import cache
 from pathlib import Path
 
-from ...errors import InputError
+from ...io.masks import read_mask
+from ...utils.errors import InputError
 from ..cache import Facts, read_cached
-from ..layout import Split, joined, pair_files
-from ..legend import Legend
-from ..masks import read_mask
-from ..splits import deal, split_name
+from ..formats.paired import pair_files
+from ..legend.declared import Legend
+from ..samples import Split, joined
+from ..splits import split_by_hash, split_name
 
 LEGEND = Legend(
     ("background", "building", "road", "water", "barren", "forest", "agriculture"),
@@ -65,7 +66,7 @@ def paper_splits(root: Path) -> dict[str, Split]:
         raise InputError(f"{root} has {len(by_source)} image(s) with water; three splits need 3.")
     return {
         name: Split([tile for tiles in part for tile in tiles], [])
-        for name, part in deal(by_source, {"test": 0.15, "val": 0.15}).items()
+        for name, part in split_by_hash(by_source, {"test": 0.15, "val": 0.15}).items()
     }
 
 

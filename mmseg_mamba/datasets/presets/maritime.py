@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from ..layout import Sample, Split, joined, pair_files
-from ..legend import Legend
-from ..splits import USUAL_SPLITS, listed_or_dealt, read_list
+from ..formats.paired import pair_files
+from ..legend.declared import Legend
+from ..samples import Sample, Split, joined
+from ..splits import USUAL_SPLITS, listed_or_hashed, read_list
 
 _CLASSES = ("obstacle", "water", "sky")
 MASTR_LEGEND = Legend(_CLASSES, ((0,), (1,), (2,)), ignore=(4,))
@@ -25,7 +26,7 @@ def mastr_splits(root: Path) -> dict[str, Split]:
         images, everything = root, Split(samples, [])
     else:
         return {}
-    return listed_or_dealt(root, everything, images, {"val": 0.2})
+    return listed_or_hashed(root, everything, images, {"val": 0.2})
 
 
 def lars_splits(root: Path) -> dict[str, Split]:

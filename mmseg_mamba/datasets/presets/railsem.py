@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from ..layout import Split, pair_files
-from ..legend import Legend
-from ..splits import listed_or_dealt
+from ..formats.paired import pair_files
+from ..legend.declared import Legend
+from ..samples import Split
+from ..splits import listed_or_hashed
 
 _CLASSES = (
     "road", "sidewalk", "construction", "tram-track", "fence", "pole", "traffic-light",
@@ -30,4 +31,4 @@ def splits(root: Path) -> dict[str, Split]:
     if not images.is_dir():
         return {}
     everything = pair_files(images, unpacked / "uint8" / "rs19_val")
-    return listed_or_dealt(root, everything, images, {"test": 0.15, "val": 0.15})
+    return listed_or_hashed(root, everything, images, {"test": 0.15, "val": 0.15})

@@ -1,5 +1,4 @@
-from .augment import BandJitter, BandRotate
-from .loading import LoadBands, LoadLabels
-from .resize import AlignedResize
+"""Pipeline steps that load and augment images of any bands and depth."""
 
-__all__ = ["AlignedResize", "BandJitter", "BandRotate", "LoadBands", "LoadLabels"]
+from .augment import AlignedResize, BandJitter, BandRotate
+from .loading import LoadBands, LoadLabels

@@ -1,4 +1,4 @@
-"""Augmentations that are right for any number of bands and any depth."""
+"""Resizing and augmentation that are right for any number of bands and any depth."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,13 +6,14 @@ from typing import Any
 import cv2
 import numpy as np
 from mmcv.transforms import BaseTransform
+from mmseg.datasets.transforms import Resize
 from mmseg.registry import TRANSFORMS
 
-from ..legend import IGNORED
+from ...utils.labels import IGNORED
 
 
 def _perhaps(spread: float) -> float:
-    """Half the time zero, else uniform within `spread` of it."""
+    """A random change: zero half the time, else uniform from `-spread` to `spread`."""
     return np.random.uniform(-spread, spread) if np.random.rand() < 0.5 else 0.0
 
 
@@ -97,3 +98,18 @@ class BandRotate(BaseTransform):
             results[key] = turn(results[key], cv2.INTER_NEAREST, cv2.BORDER_REPLICATE)
             results[key][inside == 0] = IGNORED
         return results
+
+
+@TRANSFORMS.register_module()
+class AlignedResize(Resize):
+    """MMSeg's `Resize`, with the labels kept on the image.
+
+    That one reads each new pixel's colour at its centre but its label at its top left corner, which
+    teaches a network to draw every edge half a pixel too low and too far right.
+    """
+
+    def _resize_seg(self, results: dict[str, Any]) -> None:
+        for key in results.get("seg_fields", []):
+            for axis, size in enumerate(results["img"].shape[:2]):
+                centres = (2 * np.arange(size) + 1) * results[key].shape[axis] // (2 * size)
+                results[key] = results[key].take(centres, axis)

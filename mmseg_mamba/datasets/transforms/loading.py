@@ -1,6 +1,6 @@
 """The first steps of a pipeline."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +9,21 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 from mmseg.registry import TRANSFORMS
 
-from ..legend import IGNORED
-from ..masks import read_mask
-from ..pictures import read_picture
+from ...io.images import LoadedImage, pixel_type_of, read_image
+from ...io.masks import read_mask
+from ...utils.labels import IGNORED
 
 
-def swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
-    """Three bands travel through MMSeg's pipelines in reverse order; other counts as they are."""
+def _swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
+    """MMSeg's own parts expect three bands in reverse order, and other counts as they are."""
     return cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.shape[2:] == (3,) else pixels
+
+
+def image_of(sample: Mapping[str, Any]) -> LoadedImage:
+    """The image that a pipeline's loading step put in `sample`, whether ours or MMSeg's."""
+    pixels = np.atleast_3d(sample["img"])
+    pixels = pixels if sample.get("rgb") else _swap_red_and_blue(pixels)
+    return LoadedImage(pixels, sample.get("pixel_type") or pixel_type_of(pixels.dtype))
 
 
 def _region(results: dict[str, Any]) -> tuple[slice, ...]:
@@ -28,6 +35,7 @@ class LoadBands(BaseTransform):
     """Loads `img_path` with any bands and depth: uint8, or float32 with NaN for missing data.
 
     Three bands come as BGR, like MMSeg's own, so the preprocessor needs `bgr_to_rgb=True`.
+    In a `FolderDataset` with `rgb=True` they stay in the file's order.
 
     Args:
         bands: Which to read, from 1, unless the sample's folder says.
@@ -39,11 +47,11 @@ class LoadBands(BaseTransform):
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         bands = results.get("bands") or self.bands
-        picture = read_picture(Path(results["img_path"]), bands, self.band_count)
-        picture = picture._replace(pixels=np.ascontiguousarray(picture.pixels[_region(results)]))
-        results["img"] = swap_red_and_blue(picture.pixels)
-        results["img_shape"] = results["ori_shape"] = picture.pixels.shape[:2]
-        results["pixel_type"], results["missing"] = picture.pixel_type, picture.missing()
+        image = read_image(Path(results["img_path"]), bands, self.band_count)
+        image = image._replace(pixels=np.ascontiguousarray(image.pixels[_region(results)]))
+        results["img"] = image.pixels if results.get("rgb") else _swap_red_and_blue(image.pixels)
+        results["img_shape"] = results["ori_shape"] = image.pixels.shape[:2]
+        results["pixel_type"], results["missing"] = image.pixel_type, image.missing()
         return results
 
 

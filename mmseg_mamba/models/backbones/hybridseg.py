@@ -1,6 +1,7 @@
 """HybridSeg's encoder."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from mmcv.cnn import ConvModule
@@ -8,8 +9,9 @@ from mmengine.model import BaseModule
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from ..layers.chunked_mixer import with_shared_scratch
 from ..layers.conv_blocks import BATCH_NORM, GELU
-from ..parts import Part, build_part
+from ..parts import Forward, Part, build_part
 
 
 @MODELS.register_module()
@@ -52,3 +54,6 @@ class SADMEncoder(BaseModule):
             x = stage(entry(x).permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
             features.append(x)
         return tuple(features)
+
+    def cpu_inference_forward(self) -> Forward:
+        return partial(with_shared_scratch, self.forward)

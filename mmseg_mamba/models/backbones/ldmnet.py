@@ -58,7 +58,7 @@ class LDMBackbone(BaseModule):
         depth: Residual blocks in each of stages 1 to 4.
         deep_depth: Residual blocks in the low branch's stage 5.
         with_quarter: Return first the map at 1/4, of `channels`, for a head to find edges in.
-        first_conv: The `conv_cfg` of the convolution that reads the picture.
+        first_conv: The `conv_cfg` of the convolution that reads the image.
     """
 
     def __init__(

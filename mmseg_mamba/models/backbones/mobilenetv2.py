@@ -9,7 +9,7 @@ from mmseg.models.backbones import MobileNetV2
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
-from ...errors import InputError
+from ...utils.errors import InputError
 from ..stem import adapt_stem
 
 # timm's names within a block, in the order of MMSeg's layers; the first block does not expand.

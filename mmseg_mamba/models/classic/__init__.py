@@ -4,5 +4,3 @@ from .base import FittedHead, RawBands
 from .forest import RandomForestHead
 from .support_vectors import SupportVectorHead
 from .water_index import WaterIndexHead
-
-__all__ = ["FittedHead", "RandomForestHead", "RawBands", "SupportVectorHead", "WaterIndexHead"]

@@ -5,7 +5,7 @@ import torch
 from mmseg.registry import MODELS
 from torch import Tensor
 
-from ...errors import InputError
+from ...utils.errors import InputError
 from .base import FittedHead, require_scikit_learn
 
 
@@ -59,7 +59,7 @@ class RandomForestHead(FittedHead):
         self.keep(roots=roots, splits=np.concatenate(splits), limits=limits, shares=shares)
 
     def score(self, pixels: Tensor) -> Tensor:
-        from ...ops.forest import forest_shares
+        from ...ops.cpu.forest import forest_shares
 
         tensors = (self.roots, self.splits, self.limits, self.shares)
         try:

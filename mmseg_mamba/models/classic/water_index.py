@@ -5,7 +5,7 @@ import torch
 from mmseg.registry import MODELS
 from torch import Tensor
 
-from ...errors import InputError
+from ...utils.errors import InputError
 from .base import FittedHead
 
 _STEEPNESS = 20.0  # logits for each unit of the index; it shapes the confidence only

@@ -17,7 +17,7 @@ from .base import PyramidHead
 class UNetHead(PyramidHead):
     """A U-Net decoder over maps listed from fine to coarse; its logits have the finest one's size.
 
-    Each step narrows the coarser map to the skip's width, enlarges it, and runs `block` on both.
+    Each step narrows the coarser map to the skip's width, upsamples it, and runs `block` on both.
     """
 
     def __init__(
@@ -38,11 +38,9 @@ class UNetHead(PyramidHead):
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
         x, *skips = reversed(self._transform_inputs(inputs))
         for narrow, block, skip in zip(self.narrow, self.blocks, skips, strict=True):
-            x = block(self.join(skip, narrow(x)))
+            upsampled = resize_like(narrow(x), skip, self.align_corners)
+            x = block(torch.cat([skip, upsampled], 1))
         return self.cls_seg(x)
-
-    def join(self, skip: Tensor, coarse: Tensor) -> Tensor:
-        return torch.cat([skip, resize_like(coarse, skip, self.align_corners)], 1)
 
 
 @MODELS.register_module()

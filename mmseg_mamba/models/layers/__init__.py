@@ -1,3 +1,5 @@
+"""The blocks from which backbones, necks and heads are built."""
+
 from .branch_fusion import AttentionalFeatureFusion, RecombineAttention
 from .contrast_conv import ContrastConv
 from .conv_blocks import ChannelAttention, EnhancedVGGBlock, PlainUNetBlock
@@ -7,21 +9,3 @@ from .feature_fusion_mamba import FeatureFusionMamba
 from .mamba import MambaMixer
 from .mamba2 import Mamba2Mixer
 from .mamba_fusion import MambaFusion
-
-__all__ = [
-    "AttentionalFeatureFusion",
-    "ChannelAttention",
-    "ContrastConv",
-    "DeformableMambaBlock",
-    "DeformableSampler",
-    "EnhancedVGGBlock",
-    "FeatureFusionMamba",
-    "FrequencyEnhancer",
-    "Mamba2Mixer",
-    "MambaFusion",
-    "MambaMixer",
-    "MultiScaleEnhancer",
-    "PlainUNetBlock",
-    "RecombineAttention",
-    "SkipEnhancer",
-]

@@ -13,7 +13,7 @@ class _TolerantBatchNorm2d(nn.BatchNorm2d):
 def tolerate_single_values(network: nn.Module) -> None:
     """Have batch norms use their running statistics, not fail, when they get one value a channel.
 
-    That happens in a batch of one, after global pooling or at a deep level of a small picture.
+    That happens in a batch of one, after global pooling or at a deep level of a small image.
     """
     for module in network.modules():
         if type(module) is nn.BatchNorm2d:

@@ -6,9 +6,9 @@ _DAMPING = 0.95
 
 @MODELS.register_module()
 class ContrastConv(nn.Conv2d):
-    """A first convolution that feels flat colour at a twentieth of its strength.
+    """A convolution that scales each kernel's mean by 0.05, so it responds mainly to edges.
 
-    A picture's brightness varies far more than its texture, so a plain one starts out nearly blind
+    An image's brightness varies far more than its texture, so a plain one starts out nearly blind
     to faint edges, and spends a short run learning to see them.
     """
 
@@ -19,6 +19,6 @@ class ContrastConv(nn.Conv2d):
         return self._conv_forward(x, self.kernel(), self.bias)
 
     def become_plain(self) -> None:
-        """Once trained, it is an `nn.Conv2d` like any other."""
+        """Fold the scaling into the weights, and turn into an `nn.Conv2d`."""
         self.weight = nn.Parameter(self.kernel().detach())
         self.__class__ = nn.Conv2d  # type: ignore[assignment]

@@ -1,19 +1,23 @@
 """The convolution blocks of HyMambaNet and of its U-Net baseline. Maps are `(N, C, H, W)`."""
 
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
 import torch
 from mmcv.cnn import ConvModule
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
-from ...ops.library import is_exporting
-from ..parts import Part
+from ...ops.dispatch import is_exporting
+from ..parts import Forward, Part
 
 BATCH_NORM: Part = {"type": "BN"}
 GELU: Part = {"type": "GELU"}
 
 
 def mean_over(x: Tensor, axes: tuple[int, ...]) -> Tensor:
-    """Not `x.mean`, whose gradient is a full channels-first map that slows the layers before it."""
+    """`x.mean(axes)`, but with a channels-last gradient, which keeps earlier layers fast."""
     if is_exporting():  # ONNX keeps its channels first
         return x.mean(axes)
     exact = torch.promote_types(x.dtype, torch.float32)
@@ -37,6 +41,14 @@ class ChannelAttention(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x * self.scales(x)
+
+    def fused_sum(self, shares: tuple[float, float]) -> Callable[..., Tensor]:
+        """Return `attended_sum` with these weights, for inference on a CPU."""
+        from ...ops.cpu.channel_attention import attended_sum
+
+        linear = (layer for layer in self.gate if isinstance(layer, nn.Linear))
+        layers = tuple(np.column_stack([layer.weight, layer.bias]) for layer in linear)
+        return partial(attended_sum, layers=layers, shares=shares)
 
 
 @MODELS.register_module()
@@ -82,3 +94,7 @@ class EnhancedVGGBlock(nn.Module):
         features = self.convs(x)
         # Spatial dropout drops whole channels, so it can act on their scales and spare a pass.
         return torch.addcmul(self.match(x), features, self.dropout(self.attention.scales(features)))
+
+    def cpu_inference_forward(self) -> Forward:
+        attended_sum = self.attention.fused_sum((1.0, 1.0))
+        return lambda x: attended_sum(self.match(x), self.convs(x), None)

@@ -1,12 +1,16 @@
 """HybridSeg's SADM block. Maps are channels-last, `(N, H, W, channels)`."""
 
+from typing import Any
+
 import torch
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 from ...ops import deformable_sample
 from ...ops.deformable.operator import POINTS
-from ..parts import Part, build_part
+from ..parts import Forward, Part, build_part
+from .chunked_mixer import CHUNK_ELEMENTS
+from .mamba import MambaMixer
 
 FOUR_AXES = ("rows", "columns", "diagonals", "anti_diagonals")
 
@@ -59,3 +63,24 @@ class DeformableMambaBlock(nn.Module):
         if self.sampling is not None:
             tokens = tokens + self.sampling_scale * self.sampling(normed).contiguous()
         return tokens
+
+    def cpu_inference_forward(self) -> Forward:
+        is_stock = type(self.mixer) is MambaMixer and type(self.sampling) is DeformableSampler
+        return self._forward_in_place if is_stock else self.forward
+
+    def _forward_in_place(self, tokens: Tensor) -> Tensor:
+        """Add both branches into one float32 map. The mixer must be a `ChunkedMixer` by now."""
+        from ...ops.deformable import numba_sample
+
+        mixer: Any = self.mixer
+        sampler: Any = self.sampling
+        with torch.autocast("cpu", enabled=False):
+            out = tokens.to(torch.float32, memory_format=torch.contiguous_format, copy=True)
+            normed = self.norm(out)
+            mixer(normed, out)
+            points = torch.conv2d(normed.permute(0, 3, 1, 2), sampler.weight, sampler.bias, 1, 1)
+            points = points.permute(0, 2, 3, 1).unflatten(3, (-1, POINTS, 3))
+            for rows in points.split(max(CHUNK_ELEMENTS // points[:, 0].numel(), 1), 1):
+                rows[..., 2] = rows[..., 2].contiguous().sigmoid_()
+            sampled = numba_sample.forward(normed.unflatten(3, (points.shape[3], -1)), points)
+            return out.addcmul_(sampled.flatten(3), self.sampling_scale)

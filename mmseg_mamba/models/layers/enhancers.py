@@ -7,7 +7,7 @@ from mmcv.cnn import DepthwiseSeparableConvModule
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
-from ..parts import Part
+from ..parts import Forward, Part
 from .conv_blocks import BATCH_NORM, GELU, ChannelAttention
 
 
@@ -33,6 +33,16 @@ class SkipEnhancer(nn.Module):
         attended = refined * self.spatial(refined)
         alpha = self.alpha_logit.sigmoid().to(attended.dtype)
         return torch.addcmul((1 - alpha) * x, attended, alpha * self.attention.scales(attended))
+
+    def cpu_inference_forward(self) -> Forward:
+        alpha = self.alpha_logit.sigmoid().item()
+        attended_sum = self.attention.fused_sum((1 - alpha, alpha))
+
+        def forward(x: Tensor) -> Tensor:
+            refined = self.refine(x)
+            return attended_sum(x, refined, self.spatial(refined))
+
+        return forward
 
 
 @MODELS.register_module()

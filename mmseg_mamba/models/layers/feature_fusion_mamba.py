@@ -5,13 +5,13 @@ from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 from ...ops import scan_orders
-from ...ops.orders import check_order_names
+from ...ops.orders.registry import check_order_names
 from ..parts import Part, build_part
 
 
 @MODELS.register_module()
 class FeatureFusionMamba(nn.Module):
-    """LDMNet's FFM: one sequence of all the maps, coarse to fine, so that the whole picture comes
+    """LDMNet's FFM: one sequence of all the maps, coarse to fine, so that the whole image comes
     before every fine token. What the mixer makes of the fine tokens is added to their map.
 
     Args:

@@ -9,7 +9,9 @@ from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 from ...ops import causal_conv_silu, scan_orders, selective_scan
-from ...ops.orders import check_order_names
+from ...ops.orders.registry import check_order_names
+from ..parts import Forward
+from .chunked_mixer import ChunkedMixer
 
 FOUR_WAY = ("rows", "rows_reversed", "columns", "columns_reversed")
 
@@ -87,6 +89,9 @@ class MambaMixer(nn.Module):
         order = scan_orders(self.orders, height, width, tokens.device)
         y, _ = selective_scan(x[None], delta, A, B, C, D, bias, order)
         return self.gated(y, gate).unflatten(1, (height, width))
+
+    def cpu_inference_forward(self) -> Forward:
+        return ChunkedMixer(self)
 
     def scan_weights(self) -> tuple[Tensor, Tensor, Tensor]:
         """A, D and the step's bias, each with the directions first."""

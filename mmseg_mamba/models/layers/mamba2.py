@@ -31,9 +31,9 @@ class Mamba2Mixer(nn.Module):
     """Mamba-2 on `(N, length, channels)`, with the parameters of `mamba_ssm.Mamba2`.
 
     Args:
-        memory: With mamba-ssm's initialisation (None), heads forget within a few hundred tokens,
-            and the state is a tiny part of the output. Given a number, they start as running means
-            over spans from 4 tokens up to it, which count as much as the token itself.
+        memory: How many tokens the longest-lived head remembers at the start of training; the
+            shortest-lived remembers 4. The state then starts as large as the skip path. None is
+            mamba-ssm's initialisation, which forgets within a few hundred tokens.
     """
 
     def __init__(

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from mmseg.registry import MODELS
 from torch import Tensor, nn
 
-from ...ops.library import is_exporting
+from ...ops.dispatch import is_exporting
 from ..parts import Part, build_part
 
 

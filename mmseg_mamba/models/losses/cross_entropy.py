@@ -11,8 +11,8 @@ from mmseg.registry import MODELS, TASK_UTILS
 from mmseg.structures import BasePixelSampler
 from torch import Tensor
 
-from ...errors import InputError
-from ...ops.library import is_compiling
+from ...ops.dispatch import is_traced
+from ...utils.errors import InputError
 from .base import PixelLoss, weighted_mean
 
 
@@ -23,7 +23,7 @@ def _cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 def _nth_largest(values: Tensor, n: int) -> Tensor:
-    if values.is_cpu and not is_compiling():  # NumPy's selection is vectorised, and torch's is not
+    if values.is_cpu and not is_traced():  # NumPy's selection is vectorised, and torch's is not
         return torch.as_tensor(np.partition(values.numpy(), -n)[-n])
     return values.topk(n, sorted=False).values.min()
 

@@ -1,5 +1,5 @@
+"""Necks: each refines a backbone's feature maps for the head."""
+
 from .hybridseg import CrossScaleFusion
 from .hymambanet import HyMambaNeck
 from .ldmnet import LDMNeck
-
-__all__ = ["CrossScaleFusion", "HyMambaNeck", "LDMNeck"]

@@ -46,6 +46,6 @@ class LDMNeck(BaseModule):
         contexts = []
         for index, narrow in enumerate(self.narrow):
             contexts.append(narrow(features[len(earlier) + 1 + index]))
-            enlarged = resize_like(contexts[-1], fused)
-            fused = self.merges[index](fused, enlarged) if self.merges else fused + enlarged
+            upsampled = resize_like(contexts[-1], fused)
+            fused = self.merges[index](fused, upsampled) if self.merges else fused + upsampled
         return *earlier, fused if self.scan is None else self.scan([*reversed(contexts), fused])

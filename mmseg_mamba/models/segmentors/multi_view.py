@@ -13,8 +13,7 @@ from mmseg.utils import SampleList
 from torch import Tensor
 
 from ..logits import class_probabilities
-from ..parts import Part
-from .tiled import Forward
+from ..parts import Forward, Part
 
 DEFAULT_SCALES = (0.75, 1.0, 1.25)
 _SIZE_STEP = 32  # some of MMSeg's networks take only multiples of their stride

@@ -1,6 +1,7 @@
-"""Running a network on a picture in overlapping tiles."""
+"""Running a network on an image in overlapping tiles."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -10,16 +11,15 @@ from mmseg.models import EncoderDecoder
 from mmseg.registry import MODELS
 from torch import Tensor
 
-from ...geo.tiling import plan_axis
+from ...utils.tiling import blend, plan_axis
 from ..layers.batch_norm import tolerate_single_values
-
-Forward = Callable[[Tensor], Tensor]  # inputs to logits of their size
+from ..parts import Forward
 
 _PIXELS_A_BATCH = 512 * 512
 
 
 def padded_forward(forward: Forward, inputs: Tensor, least: Sequence[int], blank: float) -> Tensor:
-    """Inputs smaller than `least` are filled up with `blank`, as small pictures are in training."""
+    """Inputs smaller than `least` are filled up with `blank`, as small images are in training."""
     height, width = inputs.shape[2:]
     padding = (0, max(least[1] - width, 0), 0, max(least[0] - height, 0))
     return forward(F.pad(inputs, padding, value=blank) if any(padding) else inputs)[
@@ -30,28 +30,30 @@ def padded_forward(forward: Forward, inputs: Tensor, least: Sequence[int], blank
 def tiled_logits(
     forward: Forward, inputs: Tensor, tile: Sequence[int], stride: Sequence[int], blank: float = 0.0
 ) -> Tensor:
+    """The blended logits of a batch that is already on the device."""
     batch, _, *size = inputs.shape
     rows, columns = map(plan_axis, size, tile, stride)
-    down, across = (torch.from_numpy(axis.weights).to(inputs.device) for axis in (rows, columns))
-    places = list(
-        product(zip(rows.spans(), down, strict=True), zip(columns.spans(), across, strict=True))
-    )
-    together, logits = max(1, _PIXELS_A_BATCH // (batch * tile[0] * tile[1])), None
-    for first in range(0, len(places), together):
-        group = places[first : first + together]
-        tiles = torch.cat([inputs[..., row[0], column[0]] for row, column in group])
-        results = padded_forward(forward, tiles, tile, blank)
-        logits = down.new_zeros(batch, results.shape[1], *size) if logits is None else logits
-        for (row, column), result in zip(group, results.split(batch), strict=True):
-            logits[..., row[0], column[0]] += result * column[1] * row[1][:, None]
-    assert logits is not None
-    return logits
+    windows = list(product(rows.spans(), columns.spans()))
+    together = max(1, _PIXELS_A_BATCH // (batch * tile[0] * tile[1]))
+
+    def tiles() -> Iterator[Tensor]:
+        for first in range(0, len(windows), together):
+            group = [
+                inputs[..., down, across] for down, across in windows[first : first + together]
+            ]
+            yield from padded_forward(forward, torch.cat(group), tile, blank).split(batch)
+
+    strips: dict[int, list[Tensor]] = {}
+    convert = partial(torch.as_tensor, device=inputs.device)
+    for top, _, block in blend(rows, columns, tiles(), convert):
+        strips.setdefault(top, []).append(block)
+    return torch.cat([torch.cat(strips.pop(top), 3) for top in rows.starts], 2)
 
 
 @MODELS.register_module()
 class TiledEncoderDecoder(EncoderDecoder):
     """MMSeg's segmentor with a better "slide" mode: tiles are batched, overlaps are blended towards
-    each tile's centre, and the time is linear in the picture's area.
+    each tile's centre, and the time is linear in the image's area.
 
     It also trains on a batch of one.
     """
@@ -65,4 +67,8 @@ class TiledEncoderDecoder(EncoderDecoder):
             metas = [{**batch_img_metas[0], "img_shape": tiles.shape[2:]}] * len(tiles)
             return self.encode_decode(tiles, metas)
 
-        return tiled_logits(forward, inputs, self.test_cfg.crop_size, self.test_cfg.stride)
+        # Tiles cover the image itself, as in `Predictor`, and not the preprocessor's padding.
+        _, right, _, bottom = padding = batch_img_metas[0].get("img_padding_size", (0, 0, 0, 0))
+        image = inputs[..., : inputs.shape[2] - bottom, : inputs.shape[3] - right]
+        logits = tiled_logits(forward, image, self.test_cfg.crop_size, self.test_cfg.stride)
+        return F.pad(logits, padding) if any(padding) else logits

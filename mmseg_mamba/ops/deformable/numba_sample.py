@@ -7,8 +7,8 @@ import torch
 from numba import njit, prange
 from torch import Tensor
 
-from ..numba_bridge import as_arrays, torch_threads
-from ..simd import LANES, Vector, fma, load, splat, store, total
+from ..cpu.numba_bridge import as_arrays, torch_threads
+from ..cpu.simd import LANES, Vector, fma, load, splat, store, total
 
 Cell = tuple[int, int, int, int]  # row, column, group, first channel
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..library import constant_when_compiled, define_operator, differentiable, is_exporting
+from ..dispatch import constant_when_compiled, define_operator, differentiable, is_exporting
 from ..scan.backends import choose_backend
 from .torch_sample import by_grid_sample
 

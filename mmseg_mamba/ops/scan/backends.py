@@ -11,7 +11,7 @@ from unittest import mock
 
 import torch
 
-from ...errors import InputError
+from ...utils.errors import InputError
 from .contract import CHUNK, Backend, ScanInputs
 
 _MODULES = {

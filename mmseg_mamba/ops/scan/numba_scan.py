@@ -12,9 +12,9 @@ import torch
 from numba import njit, prange
 from torch import Tensor
 
-from ..numba_bridge import as_arrays, torch_threads
-from ..simd import LANES, fma, get, load, new_tile, prefetch, put, splat, stack_tile, store
-from ..tiles import prefetch_rows, read_scalars, read_tile, take_totals, write_tile
+from ..cpu.numba_bridge import as_arrays, torch_threads
+from ..cpu.simd import LANES, fma, get, load, new_tile, prefetch, put, splat, stack_tile, store
+from ..cpu.token_io import prefetch_rows, read_scalars, read_tile, take_totals, write_tile
 from .contract import CHUNK, ScanInputs
 from .numba_sweeps import AHEAD, APART, BACK, make_steps, sweep_ahead, sweep_back, uncounted
 

@@ -7,7 +7,7 @@ and `C` start at the first one's row of `CHUNK` numbers; all other arrays are ti
 import numpy as np
 from numba import njit
 
-from ..simd import (
+from ..cpu.simd import (
     LOG2_E,
     Vector,
     add_product,

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..library import define_operator, differentiable, is_exporting
-from ..orders import check_permutations
+from ..dispatch import define_operator, differentiable, is_exporting
+from ..orders.registry import check_permutations
 from .backends import choose_backend, load_backend
 from .contract import CHUNK, ScanInputs
 from .onnx_scan import exported_scan

@@ -1,0 +1,1 @@
+"""Compares tested runs on one page."""

@@ -1,0 +1,103 @@
+"""Finds and loads configs, and reaches into their parts."""
+
+import difflib
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config, ConfigDict
+from mmengine.runner import Runner
+
+from ..utils.errors import InputError
+
+_PACKAGE = Path(__file__).parents[1]
+# What MMEngine's runner reads if it is there.
+_OPTIONAL_SETTINGS = (
+    *inspect.signature(Runner).parameters, "compile", "sync_bn", "find_unused_parameters",
+    "model_wrapper_cfg", "activation_checkpointing", "efficient_conv_bn_eval", "custom_imports",
+)  # fmt: skip
+_LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
+
+
+def shipped_configs() -> dict[str, Path]:
+    """The paths of the shipped configs, by names such as "quick/hymambanet"."""
+    installed = _PACKAGE / ".mim" / "configs"
+    root = installed if installed.is_dir() else _PACKAGE.parent / "configs"
+    paths = sorted(path for path in root.glob("*/*.py") if path.parent.name != "_base_")
+    return {f"{path.parent.name}/{path.stem}": path for path in paths}
+
+
+def load_config(name: str | Path, options: Mapping[str, Any] | None = None) -> Config:
+    """Load a config file or a shipped name, and apply `--cfg-options`."""
+    shipped = shipped_configs()
+    short_name = str(name).replace("\\", "/").removeprefix("configs/").removesuffix(".py")
+    path = Path(name) if Path(name).is_file() else shipped.get(short_name)
+    if path is None:
+        close = difflib.get_close_matches(short_name, shipped, 1, cutoff=0.5)
+        hint = f"Did you mean {close[0]}? " if close else ""
+        raise InputError(f"There is no config {name}. {hint}`mmseg-mamba info` lists ours.")
+    if path.suffix != ".py":
+        raise InputError(f"{path} is not a config, which is a .py file and comes first.")
+    try:
+        config = Config.fromfile(path)
+    except Exception as error:  # a config is a program, and can raise anything
+        cause: BaseException = error
+        while str(cause).startswith("Failed to import") and cause.__context__:
+            cause = cause.__context__  # MMEngine wraps it twice, and names no missing module
+        raise InputError(f"{path} can't be loaded: {type(cause).__name__}: {cause}") from None
+    if "model" not in config:
+        raise InputError(f"{path} is not a whole config: it has no model.")
+    for key in options or {}:
+        if key.partition(".")[0] not in (*config, *_OPTIONAL_SETTINGS):
+            raise InputError(
+                f"--cfg-options can't set {key}: {path} has no such setting. Give its whole "
+                "path, as in train_cfg.max_iters or optim_wrapper.optimizer.lr."
+            )
+    apply_options(config, options or {})
+    return config
+
+
+def apply_options(config: Config, options: Mapping[str, Any]) -> None:
+    for key, value in options.items():
+        try:
+            config.merge_from_dict({key: value})
+        except (KeyError, TypeError, IndexError, AttributeError) as error:
+            raise InputError(f"--cfg-options can't set {key}: {error}") from None
+
+
+def dataset_of(loader: ConfigDict) -> ConfigDict:
+    """A data loader's dataset, from inside any wrapper that repeats it."""
+    dataset = loader.dataset
+    while "dataset" in dataset:
+        dataset = dataset.dataset
+    return dataset
+
+
+def loaders_of(config: Config) -> Iterator[ConfigDict]:
+    return (config[key] for key in _LOADERS if config.get(key))
+
+
+def pipelines_of(config: Config) -> list[list[ConfigDict]]:
+    """The config's pipelines, each once even if it is used in several places."""
+    named = [config.get(f"{use}_pipeline") for use in ("train", "test", "tta")]
+    used = [dataset_of(loader).get("pipeline") for loader in loaders_of(config)]
+    return list({id(pipeline): pipeline for pipeline in named + used if pipeline}.values())
+
+
+def is_folder_dataset(dataset: ConfigDict) -> bool:
+    return dataset.get("type") == "FolderDataset"
+
+
+def use_data(config: Config, folders: Sequence[str | Path]) -> None:
+    """Apply `--data`."""
+    for dataset in map(dataset_of, loaders_of(config)):
+        if len(folders) > 1 and not is_folder_dataset(dataset):
+            raise InputError(f"{dataset.type} takes one --data folder, not {len(folders)}.")
+        dataset.data_root = str(folders[0]) if len(folders) == 1 else list(map(str, folders))
+
+
+def default_work_dir(config: Config, folders: Sequence[str | Path] = ()) -> Path:
+    """The config's own work dir, or else `work_dirs/<config>[_<data>]`."""
+    names = [Path(config.filename).stem, *(Path(folder).resolve().name for folder in folders[:3])]
+    return Path(config.get("work_dir") or Path("work_dirs", "_".join(names)))

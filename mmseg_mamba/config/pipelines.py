@@ -1,0 +1,93 @@
+"""Reads an `InputSpec` from a recipe's pipelines, and writes a complete one into them."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import replace
+
+from mmengine.config import Config, ConfigDict
+
+from ..input_spec import InputSpec, Size
+from ..model_file import network_config
+from ..utils.errors import InputError
+from .load import dataset_of, is_folder_dataset, loaders_of, pipelines_of
+
+_LOADING_STEPS = ("LoadBands", "LoadImageFromFile", "LoadLabels", "LoadAnnotations")
+_RESIZING_STEPS = ("Resize", "AlignedResize")
+_RESIZE_SETTINGS = {"type", "_scope_", "scale", "keep_ratio"}
+# These treat all bands alike. Any other step may count on MMSeg's BGR.
+_ORDER_BLIND_STEPS = (
+    "LoadBands", "LoadLabels", *_RESIZING_STEPS, "RandomResize", "RandomCrop", "RandomFlip",
+    "BandJitter", "BandRotate", "GenerateEdge", "PackSegInputs",
+)  # fmt: skip
+
+
+def stated_spec(config: Config) -> InputSpec:
+    """What a config says about its model's input, in its test pipeline and its model."""
+    spec = InputSpec()
+    for step in dataset_of(list(loaders_of(config))[-1]).pipeline:
+        if step["type"] == "LoadBands":
+            spec = replace(spec, bands=step.get("bands"), band_count=step.get("band_count", 3))
+        elif step["type"] in _RESIZING_STEPS and step.keys() <= _RESIZE_SETTINGS:
+            scale = step["scale"]
+            width, height = (scale, scale) if isinstance(scale, int) else scale
+            spec = replace(spec, resize=[height, width], keep_ratio=step.get("keep_ratio", False))
+        elif step["type"] not in (*_LOADING_STEPS, "PackSegInputs"):
+            raise InputError(
+                f"model.pth can't record the test pipeline's step {dict(step)}, so predictions "
+                "would differ from validation. A test pipeline may load, Resize and pack."
+            )
+    return spec.with_mmseg_settings(network_config(config))
+
+
+def stated_crop(config: Config) -> Size | None:
+    steps = dataset_of(config.train_dataloader).pipeline
+    return next((step["crop_size"] for step in steps if step["type"] == "RandomCrop"), None)
+
+
+def apply_bands(config: Config, spec: InputSpec) -> None:
+    """Have every pipeline load the spec's bands, as RGB unless one of its steps may need BGR."""
+    for pipeline in pipelines_of(config):
+        for step in pipeline:
+            if step["type"] != "LoadBands":
+                continue
+            step.clear()
+            step["type"] = "LoadBands"
+            # Bare for plain RGB, since MMSeg's `inference_model` swaps the type and keeps the rest.
+            if (spec.bands, spec.band_count) != (None, 3):
+                step.update(bands=spec.bands, band_count=spec.band_count)
+    takes_rgb = config.model.data_preprocessor.type == "BandPreProcessor"
+    for dataset in filter(is_folder_dataset, map(dataset_of, loaders_of(config))):
+        dataset.rgb = takes_rgb and all(map(_is_order_blind, dataset.pipeline))
+
+
+def _is_order_blind(step: Mapping) -> bool:
+    has_colour = isinstance(step.get("pad_val"), list | tuple)
+    return step["type"] in _ORDER_BLIND_STEPS and not has_colour
+
+
+def apply_size_rule(config: Config, spec: InputSpec, crop: Size) -> None:
+    """Have the model and every pipeline follow the spec's size rule, and train on `crop`."""
+    config.model.test_cfg = spec.mmseg_test_cfg(config.model.get("test_cfg"))
+    padded = crop if spec.tile else tuple(side + -side % spec.size_divisor for side in crop)
+    config.model.data_preprocessor.update(size=padded, size_divisor=None)
+    trained_on = [config.get("train_pipeline"), dataset_of(config.train_dataloader).pipeline]
+    for pipeline in pipelines_of(config):
+        kinds = [step["type"] for step in pipeline]
+        # Scores are taken at the label's own size, so only training resizes the labels.
+        in_training = any(pipeline is other for other in trained_on)
+        kind, after = ("AlignedResize", "LoadLabels") if in_training else ("Resize", "LoadBands")
+        if spec.resize and not spec.tile and not set(_RESIZING_STEPS) & set(kinds):
+            step = ConfigDict(type=kind, scale=tuple(spec.resize[::-1]), keep_ratio=spec.keep_ratio)
+            pipeline.insert(kinds.index(after) + 1, step)
+        for step in pipeline:
+            if step["type"] == "RandomCrop":
+                step["crop_size"] = crop
+
+
+def loading_only(loader: ConfigDict) -> ConfigDict:
+    """The loader's dataset, with a pipeline that stops once image and labels are read."""
+    settings = copy.deepcopy(dataset_of(loader))
+    settings.pipeline = [step for step in settings.pipeline if step["type"] in _LOADING_STEPS]
+    if is_folder_dataset(settings):
+        settings.update(cache_mb=0, rgb=True)
+    return settings

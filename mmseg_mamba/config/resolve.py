@@ -1,0 +1,217 @@
+"""Fills in what a recipe leaves to the data: classes, bands, normalisation and the size rule."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from mmengine.config import Config, ConfigDict
+from mmengine.device import get_device
+from mmengine.dist import get_world_size
+
+from ..datasets.check.findings import too_few_classes
+from ..datasets.check.survey import BandStatistics, Survey, band_statistics, survey
+from ..datasets.dataset import open_folders, shared_class_names
+from ..datasets.folder import Folder
+from ..input_spec import InputSpec
+from ..models.logits import DEFAULT_THRESHOLD
+from ..utils.console import lazy_progress, say
+from ..utils.errors import InputError
+from ..utils.text import printable
+from .load import dataset_of, is_folder_dataset, loaders_of
+from .pipelines import apply_bands, stated_spec
+from .size_rule import fit_size_rule, is_size_rule_open
+
+T = TypeVar("T")
+
+_MOST_WORKERS = 8
+
+
+class Resolved(NamedTuple):
+    spec: InputSpec
+    surveys: list[Survey]  # of the training folders; empty for one of MMSeg's datasets
+
+
+def resolve(config: Config, resumed: InputSpec | None = None) -> Resolved:
+    """Check the config's folders and complete it from them, in place. What it states stays.
+
+    A run that is `resumed` keeps its normalisation, even if images have been added since.
+    """
+    _choose_workers(config)
+    if resumed and resumed.mean is not None and "data_preprocessor" in config.model:
+        config.model.data_preprocessor.update(mean=resumed.mean, std=resumed.std)
+    spec, training = stated_spec(config), dataset_of(config.train_dataloader)
+    if not is_folder_dataset(training):
+        return Resolved(spec, [])
+
+    surveys = _survey_folders(config, training)
+    folders, split = [result.folder for result in surveys], training.get("split", "train")
+    names = shared_class_names(folders)
+    class_pixels = np.sum([result.class_pixels(split) for result in surveys], 0)
+    if problem := next(too_few_classes(folders[0].root, names, class_pixels), None):
+        raise InputError(problem)
+
+    _agreed("band counts", surveys, [result.band_count for result in surveys])
+    statistics = band_statistics([each for result in surveys for each in result.readings[split]])
+    spec = _with_data_facts(spec, surveys, split, statistics)
+    spec = _fit_normalisation(config, spec, statistics)
+    if is_size_rule_open(config):
+        sizes = [folder.spec.resize for folder in folders]
+        spec = fit_size_rule(config, spec, _agreed("'resize' settings", surveys, sizes))
+    apply_bands(config, spec)
+    weigh_classes(config.model, class_pixels)
+    fit_network(config.model, len(names), spec.band_count)
+    for dataset in map(dataset_of, loaders_of(config)):
+        if dataset.get("split") == "test" and not all(f.has_labels("test") for f in folders):
+            dataset.split = "val"  # for MMSeg's own test script
+        dataset.data_root = _absolute(dataset.get("data_root"))
+        if len({str(folder.legend.as_plain_data()) for folder in folders}) == 1:
+            dataset.legend = folders[0].legend.as_plain_data()
+    return Resolved(spec, surveys)
+
+
+def _survey_folders(config: Config, training: ConfigDict) -> list[Survey]:
+    """Check the splits that the run uses. Validation is switched off if it has no data."""
+    folders = open_folders(
+        training.get("data_root"), training.get("preset"), training.get("legend")
+    )
+    roots = _absolute(training.data_root)
+    if config.setdefault("resolved_for", roots) != roots and not config.get("resume"):
+        raise InputError(
+            f"{config.filename} holds what was learnt from {config.resolved_for}. "
+            "Train on other data from the recipe that it was made from."
+        )
+    validation = config.get("val_dataloader") and dataset_of(config.val_dataloader)
+    splits = [training.get("split", "train")]
+    if validation and validation.get("data_root") == training.data_root:
+        splits.append(validation.get("split", "val"))
+        if not any(folder.has_labels(splits[1]) or "val" in folder.splits for folder in folders):
+            config.val_dataloader = config.val_cfg = config.val_evaluator = None
+            splits.pop()
+    return [_checked(folder, splits) for folder in folders]
+
+
+def _with_data_facts(
+    spec: InputSpec, surveys: Sequence[Survey], split: str, statistics: BandStatistics
+) -> InputSpec:
+    band_count = surveys[0].band_count
+    choices = {result.folder.spec.bands for result in surveys}
+    in_order = (None, tuple(range(1, band_count + 1)))
+    bands = next(iter(choices)) if len(choices) == 1 else None
+    readings = [each for result in surveys for part in result.readings.values() for each in part]
+    shapes = [reading.shape for reading in readings]
+    pixel_sizes = [each.pixel_size for result in surveys for each in result.readings[split]]
+    return replace(
+        spec,
+        band_count=band_count,
+        pixel_type=_agreed("pixel types", surveys, [result.pixel_type for result in surveys]),
+        bands=bands and list(bands),
+        bands_vary=len(choices) > 1 and not choices.issubset(in_order),
+        bgr=spec.bgr and band_count == 3,
+        pixel_size=_common_pixel_size(pixel_sizes),
+        median_size=np.median(shapes, 0).astype(int).tolist(),
+        largest_size=np.max(shapes, 0).tolist(),
+        band_means=statistics.mean.tolist(),
+        band_deviations=statistics.std.tolist(),
+    )
+
+
+def _checked(folder: Folder, splits: list[str]) -> Survey:
+    """Check `splits` and also the test split, so that its faults show before training."""
+    if folder.has_labels("test") and "test" not in splits:
+        splits = [*splits, "test"]
+    with lazy_progress("Checking") as on_progress:
+        found = survey(folder, splits, None, on_progress)
+    for warning in found.warnings:
+        say(f"Warning: {printable(warning)}")
+    return found
+
+
+def fit_network(network: ConfigDict, classes: int, band_count: int) -> None:
+    """Size a network's first and last layers."""
+    if band_count != 3 or "in_channels" in network.backbone:
+        network.backbone.in_channels = band_count
+    for head in _as_list(network.decode_head) + _as_list(network.get("auxiliary_head")):
+        head.num_classes = classes
+        if head.get("out_channels") == 1 and classes == 2:
+            head.setdefault("threshold", DEFAULT_THRESHOLD)
+        elif head.pop("out_channels", None) == 1:
+            for loss in _as_list(head.get("loss_decode")):
+                if loss.get("use_sigmoid"):
+                    loss.use_sigmoid = False
+
+
+def weigh_classes(network: ConfigDict, pixels: np.ndarray) -> None:
+    """Turn `class_weight="from_data"` into the inverse square roots of the classes' shares.
+
+    The weights average 1. The plain inverse would make a model over-predict every rare class.
+    """
+    weights = np.where(pixels > 0, 1 / np.sqrt(np.maximum(pixels, 1)), 0)
+    for head in _as_list(network.decode_head) + _as_list(network.get("auxiliary_head")):
+        for loss in _as_list(head.get("loss_decode")):
+            if loss.get("class_weight") == "from_data":
+                loss.class_weight = (weights / np.average(weights, weights=pixels)).tolist()
+
+
+def _as_list(parts: ConfigDict | list[ConfigDict] | None) -> list[ConfigDict]:
+    return [] if parts is None else list(parts) if isinstance(parts, list | tuple) else [parts]
+
+
+def _absolute(roots: str | Sequence[str] | None) -> str | list[str] | None:
+    if isinstance(roots, str):
+        return str(Path(roots).absolute())
+    return roots and [str(Path(root).absolute()) for root in roots]  # type: ignore[return-value]
+
+
+def _agreed(what: str, surveys: Sequence[Survey], values: Sequence[T]) -> T:
+    if len(set(values)) > 1:
+        each = (
+            f"{found.folder.root}: {value}" for found, value in zip(surveys, values, strict=True)
+        )
+        raise InputError(f"Folders that are joined need the same {what}, not {'; '.join(each)}.")
+    return values[0]
+
+
+def _common_pixel_size(sizes: Sequence[float | None]) -> float | None:
+    known = [size for size in sizes if size is not None]
+    if len(known) < len(sizes) or max(known) > 1.1 * min(known):
+        return None
+    return float(np.median(known))
+
+
+def _fit_normalisation(config: Config, spec: InputSpec, bands: BandStatistics) -> InputSpec:
+    stated = config.get("data_preprocessor") or ConfigDict()
+    preprocessor = config.model.setdefault("data_preprocessor", stated)
+    if preprocessor.get("type", "SegDataPreProcessor") == "SegDataPreProcessor":
+        preprocessor.type = "BandPreProcessor"  # the same, but for missing pixels
+    if preprocessor.get("mean") is not None:
+        if len(preprocessor.mean) not in (1, len(bands.mean)):
+            raise InputError(
+                f"The config normalises {len(preprocessor.mean)} bands, but the data has "
+                f"{len(bands.mean)}. Add --cfg-options model.data_preprocessor.mean=None."
+            )
+        return spec
+    offset, scale = bands.mean, bands.std
+    if preprocessor.get("scaling") == "unit":
+        eight_bit = spec.pixel_type == "8-bit"
+        offset = np.zeros_like(offset) if eight_bit else bands.minimum
+        scale = np.full_like(scale, 255) if eight_bit else bands.maximum - bands.minimum
+    # A band that never changes has no scale, only rounding error.
+    scale = np.where(bands.maximum > bands.minimum, scale, np.maximum(np.abs(offset), 1))
+    spec = replace(spec, mean=offset.tolist(), std=scale.tolist(), bgr=False)
+    preprocessor.update(mean=spec.mean, std=spec.std, bgr_to_rgb=True)
+    return spec
+
+
+def _choose_workers(config: Config) -> None:
+    """Set the loaders' workers. On a CPU the network needs the cores, so there are few or none."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    spare = (cores or 1) // get_world_size() - 1
+    workers = min(spare // 8 if get_device() == "cpu" else spare, _MOST_WORKERS)
+    for loader in loaders_of(config):
+        loader.setdefault("num_workers", max(workers, 0))
+        loader.persistent_workers = loader.num_workers > 0 and loader.get(
+            "persistent_workers", True
+        )

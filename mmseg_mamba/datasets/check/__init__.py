@@ -1,0 +1,1 @@
+"""Reads every file of a dataset, to report its problems and learn its statistics."""

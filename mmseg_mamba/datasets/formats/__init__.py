@@ -1,0 +1,1 @@
+"""The ways in which a dataset's files are laid out, one module for each."""

@@ -1,0 +1,1 @@
+"""Turns georeferenced scenes and their labels into a dataset."""

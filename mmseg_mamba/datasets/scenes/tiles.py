@@ -1,0 +1,166 @@
+"""Cuts scenes and their labels into a dataset folder."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import yaml
+
+from ...geo.blocks import Tile, assign_blocks, choose_anchors, cut_tiles
+from ...geo.grid import Grid, ranges
+from ...geo.rasters import BandReader, has_internal_mask, open_raster
+from ...io.images import image_from_array
+from ...utils.console import OnProgress
+from ...utils.errors import InputError
+from ...utils.labels import IGNORED
+from ..splits import USUAL_SPLITS
+from .labels import SceneLabels
+
+_TILES_A_BLOCK_SIDE = (4, 2, 1)
+_FEWEST_BLOCKS = 15  # with fewer, the splits come out far from their shares
+
+
+def tile_scenes(
+    scenes: Sequence[Path],
+    labels: SceneLabels,
+    out: Path,
+    size: int,
+    proportions: Sequence[float],
+    seed: int = 0,
+    on_progress: OnProgress = lambda done, total: None,
+) -> dict[str, dict[str, Any]]:
+    """Write `out`, whole or not at all. Returns each split's tiles and its pixels of each class."""
+    are_shares = len(proportions) == 3 and all(0 <= share < math.inf for share in proportions)
+    if size < 1 or seed < 0 or not are_shares or not proportions[0]:
+        raise InputError(
+            "--size and the training share of --split must be above 0, and all numbers finite "
+            "and not negative."
+        )
+    shares = {name: share for name, share in zip(USUAL_SPLITS, proportions, strict=True) if share}
+    scenes = [scene for scene in scenes if scene.resolve() != labels.options.path.resolve()]
+    if not scenes:
+        raise InputError("No scene is given, other than the labels.")
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} is not empty; choose another --out.")
+    if len({scene.resolve() for scene in scenes}) < len(scenes):
+        raise InputError("A scene is given twice.")
+    grids = []
+    for scene in scenes:
+        with open_raster(scene) as raster:
+            grids.append(Grid.of(raster))
+    tiles, splits = _plan(scenes, grids, labels, size, list(shares.values()), seed)
+
+    stems = [scene.stem for scene in scenes]
+    if len({stem.casefold() for stem in stems}) < len(stems):
+        stems = [f"{number}_{stem}" for number, stem in enumerate(stems, 1)]
+    counts = np.zeros((len(shares), 1 + len(labels.names)), np.int64)
+    out.absolute().parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(".partial", f".{out.name}.", out.absolute().parent) as scratch:
+        root = Path(scratch, "dataset")
+        for done, (tile, raster, ids) in enumerate(_read(scenes, tiles, labels), 1):
+            rows, columns = tile.window
+            split = splits[tile.block]
+            name = Path(
+                list(shares)[split], f"{stems[tile.scene]}_{rows.start}_{columns.start}.tif"
+            )
+            _write_pair(raster, tile, ids, root / "images" / name, root / "masks" / name)
+            counts[split] += [1, *_class_pixels(ids, labels)]
+            on_progress(done, len(tiles))
+        spec = {
+            "classes": {name: label for label, name in enumerate(labels.names)},
+            "ignore": [IGNORED],
+        }
+        text = yaml.safe_dump(spec, sort_keys=False, allow_unicode=True)
+        (root / "dataset.yaml").write_text(text, encoding="utf-8")
+        if out.exists():  # it may be the current folder, which can't be replaced
+            for name in map(Path, ("masks", "images", "dataset.yaml")):
+                (root / name).rename(out / name)
+        else:
+            root.rename(out)
+    return {
+        split: {"tiles": row[0], "pixels": dict(zip(labels.names, row[1:], strict=True))}
+        for split, row in zip(shares, counts.tolist(), strict=True)
+    }
+
+
+def _class_pixels(ids: np.ndarray, labels: SceneLabels) -> np.ndarray:
+    return np.array([np.count_nonzero(ids == label) for label in range(len(labels.names))])
+
+
+def _read(
+    scenes: Sequence[Path], tiles: Sequence[Tile], labels: SceneLabels
+) -> Iterator[tuple[Tile, Any, np.ndarray]]:
+    """The tiles that have labelled data, with their open scene and their class ids."""
+    for scene, of_scene in groupby(tiles, lambda tile: tile.scene):
+        with open_raster(scenes[scene]) as raster:
+            reader, grid = BandReader(raster), Grid.of(raster)
+            for tile in of_scene:
+                ids = labels.read(grid, tile.window)
+                if (ids != IGNORED).any():
+                    missing = image_from_array(reader.read(tile.window), raster.name).missing()
+                    ids[False if missing is None else missing] = IGNORED
+                if (ids != IGNORED).any():
+                    yield tile, raster, ids
+
+
+def _plan(
+    scenes: Sequence[Path],
+    grids: Sequence[Grid],
+    labels: SceneLabels,
+    size: int,
+    shares: Sequence[float],
+    seed: int,
+) -> tuple[list[Tile], dict[tuple[int, int, int], int]]:
+    """Return the labelled tiles and each block's split, using the largest blocks that work."""
+    gap = max(size // 8, 1)
+    anchors = choose_anchors(grids, gap)
+    for per_block in _TILES_A_BLOCK_SIDE:
+        fewest = _FEWEST_BLOCKS if per_block > 1 else 0
+        candidates = cut_tiles(grids, anchors, size, per_block, gap)
+        if len({tile.block for tile in candidates}) < fewest:
+            continue
+        tiles = []
+        blocks: dict[tuple[int, int, int], Any] = {}
+        for tile, _, ids in _read(scenes, candidates, labels):
+            tiles.append(tile)
+            blocks[tile.block] = blocks.get(tile.block, 0) + _class_pixels(ids, labels)
+        pixels = np.array(list(blocks.values())).reshape(-1, len(labels.names))
+        if np.count_nonzero(pixels.sum(0)) < 2:
+            raise InputError(
+                f"Fewer than two of the classes {labels.names} of {labels.options.path} fall on "
+                "the scenes. Check that they overlap, and the classes' values."
+            )
+        if len(blocks) >= fewest and (dealt := assign_blocks(pixels, shares, seed)) is not None:
+            return tiles, dict(zip(blocks, dealt.tolist(), strict=True))
+    holders = np.where(pixels.any(0), np.count_nonzero(pixels, axis=0), len(pixels) + 1)
+    raise InputError(
+        f"Only {holders.min()} tile(s) of {size} pixels hold {labels.names[holders.argmin()]}, too "
+        f"few to put every class in each of {len(shares)} splits. Use a smaller --size."
+    )
+
+
+def _write_pair(raster: Any, tile: Tile, ids: np.ndarray, image: Path, mask: Path) -> None:
+    """Write a tile and its mask. They are encoded in memory, since GDAL only logs a full disk."""
+    import rasterio
+
+    grid, window = Grid.of(raster).part(tile.window), ranges(tile.window)
+    placed = {"crs": grid.crs, "transform": grid.transform} if Grid.of(raster).is_placed else {}
+    for path, bands in (image, raster.read(window=window)), (mask, ids[None]):
+        with rasterio.MemoryFile() as memory:
+            with memory.open(
+                "GTiff", grid.width, grid.height, len(bands), dtype=bands.dtype, compress="deflate",
+                zlevel=1, nodata=raster.nodata if path == image else IGNORED, **placed,
+            ) as out:  # fmt: skip
+                if path == image:
+                    out.colorinterp = raster.colorinterp
+                    if raster.colorinterp[0].name == "palette":
+                        out.write_colormap(1, raster.colormap(1))
+                    if has_internal_mask(raster):
+                        out.write_mask(raster.read_masks(1, window=window))
+                out.write(bands)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(memory.read())

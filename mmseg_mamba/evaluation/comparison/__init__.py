@@ -1,1 +1,0 @@
-"""Several tested runs, side by side."""

@@ -1,0 +1,1 @@
+"""Runs a network on a batch of images, in PyTorch or in ONNX Runtime."""

@@ -1,0 +1,26 @@
+"""What `Predictor` needs of a back end."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+class InferenceBackend(Protocol):
+    device: torch.device
+    precision: str
+    blank: float  # a prepared pixel that has no data
+    out_channels: int
+    threshold: float | None
+    align_corners: bool
+
+    def prepare(self, images: Sequence[np.ndarray]) -> Tensor:
+        """`(N, bands, H, W)` on the device, from equal RGB arrays; it may be padded."""
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """float32 logits, at the size of `inputs`."""
+
+    def coarse(self, inputs: Tensor) -> Tensor:
+        """float32 logits that give those when they are upsampled bilinearly."""

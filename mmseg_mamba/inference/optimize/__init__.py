@@ -1,0 +1,1 @@
+"""Makes a trained network faster, without changing what it computes."""

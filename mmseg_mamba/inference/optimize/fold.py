@@ -1,0 +1,102 @@
+"""Folds batch norms into convolutions, and swaps in the faster forms of modules."""
+
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import torch
+from mmcv.cnn import ConvModule
+from mmseg.models.utils import BasicBlock, Bottleneck
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from ...models.layers import ContrastConv
+from .fused_conv import FusedConvolution, fused_convolution_type
+
+
+def last_head(network: Any) -> Any:
+    """The network's decode head, or the last one of a cascade."""
+    heads = network.decode_head
+    return heads[-1] if isinstance(heads, nn.ModuleList) else heads
+
+
+def fold_norms(network: nn.Module) -> nn.Module:
+    """In place: each batch norm goes into the convolution before it, kept channels-last."""
+    for module in network.modules():
+        if type(module) is ContrastConv:
+            module.become_plain()
+    for module in list(network.eval().modules()):
+        if isinstance(module, ConvModule) and module.order[:2] == ("conv", "norm"):
+            _fold(module, "conv", module.norm_name)
+        elif type(module) is nn.Sequential:
+            for conv, norm in pairwise([name for name, _ in module.named_children()]):
+                _fold(module, conv, norm)
+    for module in network.modules():
+        if isinstance(module, nn.Conv2d):
+            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.requires_grad_(False)
+
+
+def _fold(parent: nn.Module, conv_name: str, norm_name: str | None) -> None:
+    conv, norm = getattr(parent, conv_name), getattr(parent, norm_name or "", None)
+    if type(conv) is nn.Conv2d and isinstance(norm, nn.BatchNorm2d) and norm.track_running_stats:
+        setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
+        setattr(parent, str(norm_name), nn.Identity())
+
+
+def pack_convolutions(
+    network: Any, device: torch.device, dtype: torch.dtype, exact_first: int
+) -> None:
+    """Replace each convolution's `forward` with a fused one, in place and after `fold_norms`.
+
+    The classifier and the first `exact_first` convolutions stay in float32.
+    """
+    if (kind := fused_convolution_type(device)) is None:
+        return
+    convs = [conv for conv in network.modules() if type(conv) is nn.Conv2d]
+    exact = [*convs[:exact_first], getattr(last_head(network), "conv_seg", None)]
+    packed = {
+        conv: kind(conv, torch.float32 if conv in exact else dtype)
+        for conv in convs
+        if conv.padding_mode == "zeros" and not isinstance(conv.padding, str)
+    }
+    block: Any
+    for block in list(network.modules()):
+        if block in packed:
+            block.forward = packed[block]
+        elif (fused := _whole(block, packed)) is not None:
+            block.forward = fused
+        elif type(block) is nn.Sequential:
+            for index, (conv, following) in enumerate(pairwise(block), 1):
+                if conv in packed and packed[conv].take(following):
+                    block[index] = nn.Identity()
+    for block in network.modules():
+        if type(block) in (BasicBlock, Bottleneck) and type(getattr(block, "act", 0)) is nn.ReLU:
+            *first, last = (part for name, part in block.named_children() if name[:4] == "conv")
+            if isinstance(last.forward, FusedConvolution) and last.forward.activation is None:
+                block.forward = partial(_residual, nn.Sequential(*first), last.forward, block)
+
+
+def _whole(block: Any, packed: dict[nn.Conv2d, FusedConvolution]) -> FusedConvolution | None:
+    """The fused convolution that does all of a `ConvModule`'s work, if there is one."""
+    if type(block) is not ConvModule or block.conv not in packed or block.with_explicit_padding:
+        return None
+    if block.order[0] != "conv" or type(block.norm) not in (nn.Identity, type(None)):
+        return None
+    fused = packed[block.conv]
+    return fused if not block.with_activation or fused.take(block.activate) else None
+
+
+def _residual(first: nn.Module, last: FusedConvolution, block: Any, x: Tensor) -> Tensor:
+    return last.plus(first(x), x if block.downsample is None else block.downsample(x), relu=True)
+
+
+def use_cpu_forwards(network: nn.Module) -> None:
+    """In place: each module whose own class defines `cpu_inference_forward` runs what that returns.
+
+    A subclass may have changed `forward`, so it does not inherit the faster form.
+    """
+    module: Any
+    for module in reversed(list(network.modules())):  # children first
+        if "cpu_inference_forward" in vars(type(module)):
+            module.forward = module.cpu_inference_forward()

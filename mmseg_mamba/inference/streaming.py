@@ -1,0 +1,145 @@
+"""Runs an array or a scene through a network tile by tile, and yields its mask in blocks."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import islice, product
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..geo.grid import Window
+from ..io.images import LoadedImage
+from ..models.logits import choose_classes, class_probabilities, logit_limit
+from ..models.parts import resize_to
+from ..models.segmentors.multi_view import multi_view_logits
+from ..models.segmentors.tiled import padded_forward, tiled_logits
+from ..utils.console import OnProgress
+from ..utils.labels import IGNORED
+from ..utils.tiling import blend
+from .backends.base import InferenceBackend
+from .tile_plan import TilePlan
+
+_PIXELS_A_BATCH = {"cpu": 2**18, "cuda": 2**22}
+
+Reader = Callable[[Window], LoadedImage]
+
+
+class Block(NamedTuple):
+    top: int
+    left: int
+    layers: list[np.ndarray]  # the classes and, if asked for, the confidence in them in percent
+
+
+@torch.inference_mode()
+def mask_blocks(
+    backend: InferenceBackend,
+    plan: TilePlan,
+    read: Reader,
+    with_confidence: bool = False,
+    on_tiles: OnProgress | None = None,
+    tta_scales: Sequence[float] | None = None,
+) -> Iterator[Block]:
+    """Yield the mask row by row. `on_tiles` is told how many tiles are done, and of how many."""
+    size = (plan.rows.tile, plan.columns.tile)
+    gaps: deque[np.ndarray | None] = deque()
+    tiles = _tile_logits(backend, plan, read, gaps, on_tiles, tta_scales)
+    if plan.tile_count == 1:  # with nothing to blend, the logits need not be upsampled
+        blocks: Iterator[tuple[int, int, Tensor]] = iter([(0, 0, next(tiles))])
+    else:
+        # One layout, with the channels first, in which the weights multiply fastest.
+        full = (
+            resize_to(tile[None], size, backend.align_corners)[0].contiguous() for tile in tiles
+        )
+        blocks = blend(
+            plan.rows, plan.columns, full, partial(torch.as_tensor, device=backend.device)
+        )
+
+    for top, left, logits in blocks:
+        shape = size if plan.tile_count == 1 else tuple(logits.shape[1:])
+        layers = [_classes(backend, logits, shape)]
+        if with_confidence:
+            chances = class_probabilities(resize_to(logits[None], shape, backend.align_corners))[0]
+            chosen = chances.cpu().gather(0, torch.from_numpy(layers[0])[None].long())[0]
+            layers.append((100 * chosen).round().to(torch.uint8).numpy())
+        # A block is the top left part of the tile that completed it.
+        if (missing := gaps.popleft()) is not None:
+            for layer in layers:
+                layer[missing[: shape[0], : shape[1]]] = IGNORED
+        yield Block(top, left, layers)
+
+
+def _tile_logits(
+    backend: InferenceBackend,
+    plan: TilePlan,
+    read: Reader,
+    gaps: deque[np.ndarray | None],
+    on_tiles: OnProgress | None,
+    tta_scales: Sequence[float] | None,
+) -> Iterator[Tensor]:
+    """Yield each tile's logits in turn, having added its missing pixels to `gaps`."""
+    windows = product(plan.rows.spans(), plan.columns.spans())
+    pixels = max(math.prod(plan.network_size), plan.rows.tile * plan.columns.tile)
+    together = max(1, _PIXELS_A_BATCH.get(backend.device.type, _PIXELS_A_BATCH["cpu"]) // pixels)
+    for first in range(0, plan.tile_count, together):
+        images = [read(window) for window in islice(windows, together)]
+        missing = [image.missing() for image in images]
+        has_data = [gap is None or not gap.all() for gap in missing]
+        tiles = [image.pixels for image, used in zip(images, has_data, strict=True) if used]
+        results = iter(_batch_logits(backend, plan, tiles, tta_scales) if tiles else ())
+        gaps += missing
+        if on_tiles is not None:
+            on_tiles(first + len(images), plan.tile_count)
+        for used in has_data:
+            yield next(results) if used else _blank_logits(backend)
+
+
+def _blank_logits(backend: InferenceBackend) -> Tensor:
+    return torch.zeros(backend.out_channels, 1, 1, device=backend.device)
+
+
+def _batch_logits(
+    backend: InferenceBackend,
+    plan: TilePlan,
+    tiles: Sequence[np.ndarray],
+    tta_scales: Sequence[float] | None,
+) -> Tensor:
+    """Logits for tiles of one size, which are right at that size once bilinearly resized."""
+    height, width = size = plan.network_size
+    inputs = backend.prepare([_resized(tile, size, plan.antialias) for tile in tiles])
+
+    def forward(views: Tensor) -> Tensor:
+        if plan.sliding is not None:
+            return tiled_logits(backend, views, *plan.sliding, backend.blank)
+        return padded_forward(backend, views, plan.min_size, backend.blank)
+
+    if tta_scales is not None:
+        return multi_view_logits(forward, inputs, tta_scales)[..., :height, :width]
+    if plan.sliding is not None:
+        return forward(inputs[..., :height, :width])
+    is_padded = inputs.shape[2:] != size or height < plan.min_size[0] or width < plan.min_size[1]
+    if is_padded or tiles[0].shape[:2] != size:
+        return forward(inputs)[..., :height, :width]
+    return backend.coarse(inputs)
+
+
+def _resized(pixels: np.ndarray, size: tuple[int, ...], antialias: bool) -> np.ndarray:
+    """Bilinear, as MMSeg's `Resize` in training; with `antialias`, as a coarser sensor sees."""
+    if pixels.shape[:2] == size:
+        return pixels
+    method = cv2.INTER_AREA if antialias and size[0] < len(pixels) else cv2.INTER_LINEAR
+    return np.atleast_3d(cv2.resize(pixels, size[::-1], interpolation=method))
+
+
+def _classes(backend: InferenceBackend, logits: Tensor, size: tuple[int, ...]) -> np.ndarray:
+    """Each pixel's class at `size`, without holding all the logits at that size."""
+    if logits.is_cpu and logits.shape[1:] != size:
+        from ..ops.cpu.upsample_argmax import upsample_argmax
+
+        return upsample_argmax(logits, size, backend.align_corners, logit_limit(backend.threshold))
+    channels = (resize_to(one[None, None], size, backend.align_corners) for one in logits)
+    return choose_classes(channels, backend.threshold)[0, 0].cpu().numpy()

@@ -1,0 +1,71 @@
+"""What a model expects of its input: bands, pixel type, normalisation and size rule."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import mmcv
+
+Size = Sequence[int]  # height, width
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    """Training builds this once from the recipe and the data. Pipelines and predictions obey it."""
+
+    band_count: int = 3
+    pixel_type: str = "8-bit"
+    bands: Sequence[int] | None = None  # from 1; None is all but alpha
+    bands_vary: bool = False  # the training folders chose different bands, so a caller must choose
+
+    mean: Sequence[float] | None = None  # None leaves the values as they are
+    std: Sequence[float] | None = None
+    bgr: bool = False  # the network takes its three bands in reverse order
+
+    resize: Size | None = None  # None is native scale
+    keep_ratio: bool = False  # fit within `resize` instead of stretching to it
+    tile: Size | None = None  # None runs the network on the whole image
+    stride: Size | None = None
+    size_divisor: int = 1  # the network's input is padded to a multiple of this
+    min_size: Size = (0, 0)  # and to at least this
+    pad_value: float = 0
+
+    # What the training images were like.
+    pixel_size: float | None = None  # in metres
+    median_size: Size | None = None
+    largest_size: Size | None = None
+    band_means: Sequence[float] | None = None
+    band_deviations: Sequence[float] | None = None
+
+    def network_size(self, height: int, width: int) -> tuple[int, int]:
+        """The size at which the network sees a whole image."""
+        if self.resize is None:
+            return height, width
+        if self.keep_ratio:
+            return mmcv.rescale_size((width, height), tuple(self.resize))[::-1]
+        return self.resize[0], self.resize[1]
+
+    def with_mmseg_settings(self, network: Mapping[str, Any]) -> "InputSpec":
+        """Take the normalisation, padding and tiles that an MMSeg model config states."""
+        preprocessor = network.get("data_preprocessor") or {}
+        padding, testing = preprocessor.get("test_cfg") or {}, network.get("test_cfg") or {}
+        slides = testing.get("mode") == "slide"
+        # MMSeg hands a preprocessor BGR, and either flag makes it reverse that.
+        reverses = preprocessor.get("bgr_to_rgb") or preprocessor.get("rgb_to_bgr")
+        return replace(
+            self,
+            mean=preprocessor.get("mean"),
+            std=preprocessor.get("std"),
+            bgr=self.band_count == 3 and not reverses,
+            tile=testing["crop_size"] if slides else None,
+            stride=testing["stride"] if slides else None,
+            size_divisor=padding.get("size_divisor") or 1,
+            min_size=padding.get("size") or (0, 0),
+            pad_value=preprocessor.get("pad_val", 0),
+        )
+
+    def mmseg_test_cfg(self, stated: Mapping[str, Any] | None) -> dict[str, Any]:
+        """A model's `test_cfg` with these tiles, and with whatever else it `stated`."""
+        if self.tile is None:
+            return {**(stated or {}), "mode": "whole"}
+        return {**(stated or {}), "mode": "slide", "crop_size": self.tile, "stride": self.stride}

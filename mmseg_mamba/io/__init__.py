@@ -1,0 +1,1 @@
+"""Reads and writes images, masks and result files."""

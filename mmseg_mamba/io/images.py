@@ -1,0 +1,105 @@
+"""Reads an image with all its bands, at their full range."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from ..geo.grid import Grid, Window
+from ..geo.rasters import BandReader, is_transparency, present_bands
+from ..utils.errors import InputError
+from .image_files import is_tiff, open_photo, open_tiff, orientation_of
+
+# The axes to flip for each EXIF orientation; from 5 on, once the two are swapped.
+_FLIPS = {1: (), 2: (1,), 3: (0, 1), 4: (0,), 5: (), 6: (1,), 7: (0, 1), 8: (0,)}
+_DECODE_AS_RGB = getattr(cv2, "IMREAD_COLOR_RGB", 0)  # from OpenCV 4.11
+
+
+class LoadedImage(NamedTuple):
+    pixels: np.ndarray  # (H, W, bands), RGB order; uint8, or float32 with NaN where data is missing
+    pixel_type: str  # how the source stored them; see `pixel_type_of`
+    grid: Grid | None = None
+    turned: bool = False  # by its EXIF tag
+
+    def crop(self, window: Window) -> "LoadedImage":
+        return LoadedImage(self.pixels[window], self.pixel_type)
+
+    def missing(self) -> np.ndarray | None:
+        """A `(H, W)` array that is true where there is no data; None for uint8, which has no
+        gaps."""
+        return None if self.pixels.dtype == np.uint8 else np.isnan(self.pixels[..., 0])
+
+
+def pixel_type_of(dtype: np.dtype) -> str:
+    """The name of a pixel type. Types whose values are on comparable scales share one."""
+    if dtype == np.uint8:
+        return "8-bit"
+    return "floating-point" if dtype.kind == "f" else "16-bit or wider integer"
+
+
+def read_image(
+    path: Path, bands: Sequence[int] | None = None, band_count: int | None = None
+) -> LoadedImage:
+    """Read the `bands` given (from 1), or else all but alpha; as `band_count` bands if given."""
+    if is_tiff(path):
+        with open_tiff(path) as raster:
+            pixels = BandReader(raster, bands, band_count).read()
+            return image_from_array(pixels, path, None, band_count)._replace(grid=Grid.of(raster))
+
+    with open_photo(path) as photo:
+        orientation = orientation_of(photo)
+        # OpenCV, because Pillow cuts 16-bit colour to 8.
+        fourth_wanted = band_count == 4 if bands is None else 4 in bands
+        flags = cv2.IMREAD_UNCHANGED if fourth_wanted else cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
+        as_rgb = _DECODE_AS_RGB and photo.mode == "RGB" and not fourth_wanted
+        flags = cv2.IMREAD_ANYDEPTH | _DECODE_AS_RGB if as_rgb else flags
+        pixels = cv2.imdecode(np.fromfile(path, np.uint8), flags)
+    if pixels is None:
+        raise InputError(f"{path} is cut off or damaged.")
+    if pixels.ndim == 3 and not as_rgb:
+        to_rgb = cv2.COLOR_BGR2RGB if pixels.shape[2] == 3 else cv2.COLOR_BGRA2RGBA
+        pixels = cv2.cvtColor(pixels, to_rgb)
+    if fourth_wanted:  # OpenCV follows EXIF with the other flags only
+        pixels = np.flip(pixels.swapaxes(0, 1) if orientation > 4 else pixels, _FLIPS[orientation])
+    return image_from_array(pixels, path, bands, band_count)._replace(turned=orientation != 1)
+
+
+def image_from_array(
+    pixels: np.ndarray,
+    source: object,
+    bands: Sequence[int] | None = None,
+    band_count: int | None = None,
+) -> LoadedImage:
+    """Treat `(H, W[, bands])` as a file's content. Masked and non-finite pixels are missing."""
+    if pixels.ndim not in (2, 3) or pixels.size == 0 or pixels.dtype.kind not in "uif":
+        raise InputError(
+            f"{source} must be H x W x bands of numbers, not {pixels.dtype} {pixels.shape}."
+        )
+    pixels = pixels if pixels.ndim == 3 else pixels[..., None]
+    if bands is not None:
+        pixels = pixels[..., [band - 1 for band in present_bands(bands, pixels.shape[2], source)]]
+    if band_count not in (None, pixels.shape[2]):
+        pixels = _as_band_count(pixels, band_count, source)
+
+    pixel_type, masked = pixel_type_of(pixels.dtype), np.ma.getmask(pixels)
+    values = np.ma.getdata(pixels)
+    if values.dtype == np.uint8 and not masked.any():
+        return LoadedImage(np.ascontiguousarray(values), pixel_type)
+    floats = values.astype(np.float32, order="C")
+    if masked.any() or (values.dtype.kind == "f" and not np.isfinite(floats).all()):
+        floats[(masked | ~np.isfinite(floats)).any(2)] = np.nan
+    return LoadedImage(floats, pixel_type)
+
+
+def _as_band_count(pixels: np.ndarray, wanted: int | None, source: object) -> np.ndarray:
+    count = pixels.shape[2]
+    if (count, wanted) == (1, 3):
+        return pixels.repeat(3, 2)
+    if (count, wanted) == (3, 1) and (pixels == pixels[..., :1]).all():
+        return pixels[..., :1]
+    if (count, wanted) == (4, 3) and is_transparency(pixels[..., 3]):
+        return pixels[..., :3]
+    hint = " Choose some with --bands, or 'bands' in dataset.yaml." * (count > (wanted or 0))
+    raise InputError(f"{source} has {count} band(s), not {wanted}.{hint}")

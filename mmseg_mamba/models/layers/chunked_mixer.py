@@ -1,0 +1,77 @@
+"""`MambaMixer` for inference on a CPU, where allocating memory can cost more than the arithmetic.
+
+The layers around the scan run on one chunk of tokens at a time, which stays in the CPU's cache.
+"""
+
+import math
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...ops import causal_conv_silu, scan_orders
+from ...ops.cpu.onednn import packed_linear
+from ...ops.scan.contract import ScanInputs
+
+CHUNK_ELEMENTS = 2**19  # tokens x inner channels
+_SCRATCH: ContextVar[list[Tensor]] = ContextVar("scratch")
+
+
+def with_shared_scratch(forward: Callable[[Tensor], Any], x: Tensor) -> Any:
+    """Call `forward`, during which all chunked mixers reuse one scratch buffer."""
+    mark = _SCRATCH.set([])
+    try:
+        return forward(x)
+    finally:
+        _SCRATCH.reset(mark)
+
+
+def _scratch(*shapes: tuple[int, ...]) -> list[Tensor]:
+    sizes, kept = [math.prod(shape) for shape in shapes], _SCRATCH.get([])
+    if not kept or len(kept[0]) < sum(sizes):
+        kept[:] = [torch.empty(sum(sizes), dtype=torch.float32)]
+    parts = kept[0][: sum(sizes)].split(sizes)
+    return [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+
+class ChunkedMixer:
+    """Computes a trained `MambaMixer`'s output, in float32."""
+
+    def __init__(self, mixer: Any) -> None:
+        self.mixer, self.scan_weights = mixer, mixer.scan_weights()
+        self.to_x, self.to_gate = map(packed_linear, mixer.in_proj.weight.chunk(2))
+        for layer in mixer.x_proj, mixer.out_proj:
+            layer.forward = packed_linear(layer.weight)
+
+    def __call__(self, tokens: Tensor, out: Tensor | None = None) -> Tensor:
+        """The result is added to `out`, which must be contiguous."""
+        out = torch.zeros(tokens.shape, dtype=torch.float32) if out is None else out
+        order = scan_orders(self.mixer.orders, *tokens.shape[1:3])
+        with torch.autocast("cpu", enabled=False):
+            for own, result in zip(tokens.float().flatten(1, 2), out.flatten(1, 2), strict=True):
+                self._add_mixed(own, order, result)
+        return out
+
+    def _add_mixed(self, tokens: Tensor, order: Tensor, out: Tensor) -> None:
+        from ...ops.scan import numba_scan  # here, since importing Numba is slow
+
+        mixer, conv, (A, D, bias) = self.mixer, self.mixer.conv1d, self.scan_weights
+        (directions, inner, state), length = A.shape, tokens.shape[0]
+        x, y, B, C = _scratch(
+            (length, inner), *((directions, length, width) for width in (inner, state, state))
+        )
+        size = max(CHUNK_ELEMENTS // inner, 1)
+        chunks = [slice(first, first + size) for first in range(0, length, size)]
+        for chunk in chunks:
+            earlier = min(chunk.start, conv.kernel_size[0] - 1)
+            unmixed = self.to_x(tokens[None, chunk.start - earlier : chunk.stop])
+            x[chunk] = causal_conv_silu(unmixed, conv.weight, conv.bias)[0, earlier:]
+            projected = mixer.x_proj(x[chunk]).unflatten(1, (directions, -1)).transpose(0, 1)
+            low_rank, B[:, chunk], C[:, chunk] = projected.split(mixer.split_sizes, 2)
+            y[:, chunk] = mixer.dt_proj(low_rank)
+        inputs = ScanInputs(x[None, None], y[:, None], A, B[:, None], C[:, None], D, bias, order)
+        numba_scan.forward(inputs, softplus=True, every_chunk=False, y=inputs.delta)
+        for chunk in chunks:
+            out[chunk] += mixer.gated(y[:, None, chunk], self.to_gate(tokens[chunk]))[0]

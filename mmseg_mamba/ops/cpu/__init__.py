@@ -1,0 +1,1 @@
+"""SIMD vectors for Numba, and the fused CPU kernels that inference uses."""

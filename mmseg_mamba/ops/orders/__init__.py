@@ -1,0 +1,1 @@
+"""Scan orders: the sequences in which a scan visits the tokens of a map."""

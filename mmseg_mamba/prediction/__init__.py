@@ -1,0 +1,1 @@
+"""Runs a model on many files, and writes the results as files."""

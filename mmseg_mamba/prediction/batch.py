@@ -1,0 +1,121 @@
+"""Predicts many images, scenes or videos. A bad input is reported, and the rest go on."""
+
+import math
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from ..inference.predictor import Predictor
+from ..utils.console import ProgressMeter, say
+from ..utils.errors import InputError, InputWarning
+from .jobs import Prediction, PredictorOptions, run_jobs
+from .outputs import OutputOptions, write_areas
+from .plan import plan_jobs, plan_videos
+from .ray import Cluster, run_on_ray
+from .video.frames import FileFrames, Frame, LiveFrames, is_live
+from .video.objects import ObjectFinder, Polygon
+from .video.run import segment_video
+
+
+class Predictions(NamedTuple):
+    results: list[Prediction]
+    classes: list[str]
+    areas_file: Path | None = None
+
+
+OnResult = Callable[[Prediction], None]
+
+
+@dataclass(frozen=True)
+class VideoOptions:
+    zones: Mapping[str, Polygon] = field(default_factory=dict)
+    objects: Sequence[str] = ()
+    patience: float = 1.0
+    duration: float = math.inf
+
+
+def predict_images(
+    model: PredictorOptions,
+    inputs: Sequence[Path],
+    out: Path,
+    options: OutputOptions,
+    cluster: Cluster | None,
+    on_result: OnResult,
+) -> Predictions:
+    if cluster is None:
+        classes = model.load().classes
+    else:  # this machine need have no GPU, and the workers have another current folder
+        classes = replace(model, device="cpu").load().classes
+        inputs, out = [path.absolute() for path in inputs], out.absolute()
+    jobs, results = plan_jobs(inputs, out, options), []
+    with ProgressMeter("Input", len(jobs)) as meter:
+        if cluster is None:
+            finishing = run_jobs(jobs, model, options, meter)
+        else:
+            finishing = run_on_ray(cluster, jobs, model, options)
+        for result in finishing:
+            results.append(result)
+            meter.update(len(results))
+            for warning in result.warnings:
+                warnings.warn(f"{result.source}: {warning}.", InputWarning, stacklevel=3)
+            on_result(result)
+    has_maps = any(result.areas for result in results)
+    return Predictions(results, classes, write_areas(out) if has_maps else None)
+
+
+def predict_videos(
+    predictor: Predictor,
+    sources: Sequence[str],
+    out: Path,
+    options: OutputOptions,
+    video: VideoOptions,
+    on_result: OnResult,
+) -> Predictions:
+    if len(sources) > 1 and any(map(is_live, sources)):
+        raise InputError("A live source must be the only input. Run one command for each.")
+    if video.duration != math.inf and not is_live(sources[0]):
+        raise InputError("--duration is for live sources; a file is always run to its end.")
+    if not video.patience > 0:
+        raise InputError("--patience must be above 0.")
+    results = []
+    for source, folder in plan_videos(sources, out).items():
+        finder = ObjectFinder(predictor.classes, video.objects, video.zones, options.min_size)
+        try:
+            results.append(
+                _predict_video(predictor, source, finder, folder, options.overlay, video)
+            )
+        except InputError as error:
+            # A stream's address may hold a password.
+            results.append(
+                Prediction("live source" if is_live(source) else source, error=str(error))
+            )
+        on_result(results[-1])
+    return Predictions(results, predictor.classes)
+
+
+def _predict_video(
+    predictor: Predictor,
+    source: str,
+    finder: ObjectFinder,
+    out: Path,
+    overlay: bool,
+    video: VideoOptions,
+) -> Prediction:
+    live = is_live(source)
+    frames = LiveFrames(source, video.patience) if live else FileFrames(Path(source))
+    if live:
+        say(f"Watching {frames.name}; Ctrl-C stops.")
+    start = time.monotonic()
+    with ProgressMeter("Frame", frames.promised) as meter:
+
+        def on_frame(frame: Frame) -> bool:
+            if frame.number < frames.promised and not live:
+                meter.update(frame.number + 1)
+            return not live or time.monotonic() - start < video.duration
+
+        files, seen, dropped = segment_video(predictor, frames, finder, out, overlay, on_frame)
+    counts = {"frames": seen, "dropped": dropped, "seconds": time.monotonic() - start}
+    return Prediction(frames.name, files, video=counts)

@@ -1,0 +1,121 @@
+"""Runs one of many prediction jobs, unless its results are up to date."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..geo.rasters import open_raster
+from ..inference.predictor import Predictor
+from ..io.provenance import file_digest, inspect_result
+from ..utils.console import OnProgress, ProgressMeter
+from ..utils.errors import InputError
+from ..version import __version__
+from .outputs import Job, OutputOptions, write_photo_outputs, write_scene_outputs
+
+
+@dataclass(frozen=True)
+class PredictorOptions:
+    """`Predictor`'s arguments, which unlike a predictor can be sent to a worker."""
+
+    model: Path
+    device: str | None = None
+    bands: tuple[int, ...] | None = None
+    scale: tuple[float, ...] | None = None
+    offset: tuple[float, ...] | None = None
+    precision: str = "auto"
+
+    @cached_property
+    def digest(self) -> str:
+        return file_digest(self.model) if self.model.is_file() else ""
+
+    def load(self) -> Predictor:
+        return _load(self, self.digest)
+
+
+@lru_cache(maxsize=1)  # once a process, however many jobs it gets
+def _load(model: PredictorOptions, digest: str) -> Predictor:
+    return Predictor(
+        model.model, model.device, model.bands, model.scale, model.offset, model.precision
+    )
+
+
+class Prediction(NamedTuple):
+    """What became of one input."""
+
+    source: Path | str
+    files: Mapping[str, Path] = {}  # by kind: "map", "overlay", "confidence", "polygons" or "log"
+    areas: Mapping[str, Any] | None = None  # of a scene: `rows` of id, name, pixels and hectares
+    warnings: Sequence[str] = ()
+    skipped: bool = False  # its files were up to date
+    error: str | None = None
+    video: Mapping[str, float] | None = None  # its `frames`, those `dropped`, and the `seconds`
+
+
+def run_job(
+    job: Job, model: PredictorOptions, options: OutputOptions, on_tiles: OnProgress | None = None
+) -> Prediction:
+    """Make the job's outputs, unless they are there from the same input, model and options."""
+    try:
+        possible = job.outputs(OutputOptions(overlay=True, confidence=True, polygons=True))
+        found = {kind: inspect_result(path, job.image) for kind, path in possible.items()}
+        # Extras from an earlier run are made again too, or they would contradict the new map.
+        extras: dict[str, Any] = {k: True for k in found if k != "map" and found[k].digest}
+        options = replace(options, **extras)
+        recipe, earlier = (
+            _recipe(job, model, options),
+            [found[kind] for kind in job.outputs(options)],
+        )
+        if all((each.notes or {}).get("recipe") == recipe for each in earlier):
+            return _prediction(job, options, found["map"].notes or {})._replace(skipped=True)
+        for each in earlier:
+            each.check()
+        notes: dict[str, Any] = {"recipe": recipe}
+        if job.is_scene:
+            write_scene_outputs(model.load(), job, options, notes, on_tiles)
+        else:
+            write_photo_outputs(model.load(), job, options, notes)
+        return _prediction(job, options, notes)
+    except InputError as error:
+        return Prediction(job.image, error=str(error))
+    except OSError as error:
+        return Prediction(job.image, error=f"{job.image} failed: {error}")
+
+
+def _prediction(job: Job, options: OutputOptions, notes: Mapping[str, Any]) -> Prediction:
+    return Prediction(
+        job.image, job.outputs(options), notes.get("areas"), notes.get("warnings", ())
+    )
+
+
+def _recipe(job: Job, model: PredictorOptions, options: OutputOptions) -> str:
+    files = [job.image]
+    rasters = [job.image, options.scene.cloud_mask_of(job.image)] if job.is_scene else []
+    for path in filter(None, rasters):
+        with open_raster(path) as raster:
+            files += map(Path, raster.files)  # with its world file, mask and notes
+    contents = [file_digest(path) for path in dict.fromkeys(path.resolve() for path in files)]
+    settings = (
+        model.bands,
+        model.scale,
+        model.offset,
+        model.precision,
+        options.min_size,
+        options.scene,
+    )
+    return hashlib.sha256(
+        repr((__version__, model.digest, contents, settings)).encode()
+    ).hexdigest()
+
+
+def run_jobs(
+    jobs: Sequence[Job], model: PredictorOptions, options: OutputOptions, meter: ProgressMeter
+) -> Iterator[Prediction]:
+    for done, job in enumerate(jobs):
+
+        def on_tiles(tiles: int, total: int, done: int = done) -> None:
+            meter.update(done + tiles / total, f"tile {tiles}/{total}")
+
+        yield run_job(job, model, options, on_tiles)
