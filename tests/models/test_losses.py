@@ -7,10 +7,9 @@ from mmseg.structures import SegDataSample
 from torch.testing import assert_close
 
 from mmseg_mamba.models import losses
-from mmseg_mamba.models.losses.base import PixelLoss
 from mmseg_mamba.utils.errors import InputError
 
-LOSSES = [name for name in losses.__all__ if issubclass(getattr(losses, name), PixelLoss)]
+LOSSES = [name for name in dir(losses) if name.endswith("Loss")]
 every_loss = pytest.mark.parametrize("name", LOSSES)
 every_width = pytest.mark.parametrize("channels", [1, 2, 4])
 
