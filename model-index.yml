@@ -19,7 +19,21 @@ Collections:
   README: configs/baselines/README.md
 - Name: Quick recipes
   README: configs/quick/README.md
+- Name: Auto
+  README: configs/auto/README.md
 Models:
+- Name: auto-large
+  In Collection: Auto
+  Config: configs/auto/large.py
+- Name: auto-small
+  In Collection: Auto
+  Config: configs/auto/small.py
+- Name: auto-small-attention
+  In Collection: Auto
+  Config: configs/auto/small-attention.py
+- Name: auto-small-no-scan
+  In Collection: Auto
+  Config: configs/auto/small-no-scan.py
 - Name: ddrnet-23-slim_1xb2-300k_cityscapes-1024x1024
   In Collection: Baselines
   Config: configs/baselines/ddrnet-23-slim_1xb2-300k_cityscapes-1024x1024.py

@@ -45,6 +45,13 @@ def runtime_requirements() -> list[str]:
     lines = [
         line for line in requirements("runtime") if re.split(r"[<>=;]", line)[0] not in supplied
     ]
+    # timm needs torchvision, which needs one exact torch. pip must not replace the workspace's.
+    if "torch" in present and "torchvision" not in present:
+        release = re.fullmatch(r"2\.(\d+)\.(\d+)", present["torch"])
+        if release:
+            lines += [f"torch=={release[0]}", f"torchvision==0.{int(release[1]) + 15}.*"]
+        else:  # a build such as 2.9.1+cpu, which no torchvision on PyPI works with
+            lines = [line for line in lines if not line.startswith("timm")]
     # A new OpenCV would pull in NumPy 2, which breaks a torch or mmcv that was built for NumPy 1.
     if present.get("numpy", "").startswith("1."):
         lines.append("numpy<2")

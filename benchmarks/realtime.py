@@ -12,8 +12,8 @@ from measure import hardware, print_table, time_interleaved, wait_for_turn, with
 from mmseg_mamba import Predictor  # isort: skip  (MMSeg's APIs import only after it)
 from mmseg.apis import inference_model, init_model
 
+from mmseg_mamba.compat import native_half_types
 from mmseg_mamba.config.load import load_config
-from mmseg_mamba.inference.backends.torch import native_half_types
 from mmseg_mamba.testing.benchmark import untrained
 from mmseg_mamba.utils.process import quieten_libraries
 

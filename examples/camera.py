@@ -4,10 +4,13 @@ python camera.py model.onnx [CAMERA NUMBER OR FILE]
 """
 
 import json
+import os
 import sys
 
 import cv2
 import numpy as np
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 
 

@@ -18,7 +18,8 @@ from mmengine.device import get_device
 from mmengine.dist import is_main_process
 
 from .compat import join_process_group, usable_device, using_device
-from .config.load import default_work_dir, load_config, shipped_configs, use_data
+from .config.load import DEFAULT_CONFIG, default_work_dir, load_config, shipped_configs, use_data
+from .config.size_rule import use_size
 from .config.work_dir import CONFIG_FILE, MODEL_FILE
 from .datasets.check.report import check_folder
 from .datasets.demo import write_generated_dataset
@@ -28,6 +29,7 @@ from .evaluation.maps import score_maps
 from .inference.export import Export, export_onnx
 from .inference.predictor import Numbers
 from .inference.scene import SceneOptions
+from .model_file import read_model
 from .ops import backend_problems, choose_backend
 from .prediction.batch import Predictions, VideoOptions, predict_images, predict_videos
 from .prediction.jobs import Prediction, PredictorOptions
@@ -41,7 +43,6 @@ from .testing.complexity import network_complexity
 from .testing.run import run_test, write_metrics
 from .testing.setup import Setup
 from .training import PixelRunner, SegRunner
-from .training.amp import use_mixed_precision
 from .utils.console import lazy_progress
 from .utils.errors import IncompleteError, InputError
 from .utils.process import import_modules
@@ -82,9 +83,10 @@ def check(
 
 
 def train(
-    config: PathLike,
+    config: PathLike = DEFAULT_CONFIG,
     *,
     data: Paths = (),
+    size: Sequence[int] | str | None = None,
     work_dir: PathLike | None = None,
     resume: bool = False,
     amp: bool = False,
@@ -93,7 +95,7 @@ def train(
     device: str | None = None,
     launcher: str = "none",
 ) -> TrainedRun:
-    """Train the network of a config file or a shipped name."""
+    """Train the network of a config file or a shipped name. `size` is (H, W) or "native"."""
     start = time.monotonic()
     with using_device(device):
         settings = _run_config(config, cfg_options, data, launcher)
@@ -101,16 +103,18 @@ def train(
         settings.work_dir = str(run)
         settings.resume = resume or settings.get("resume", False)
         settings.compile = settings.get("compile") or compile
-        if amp and "optim_wrapper" in settings:
-            use_mixed_precision(settings)
+        if amp:
+            settings.amp = True
+        if size is not None:
+            use_size(settings, size)
         runner = PixelRunner if settings.get("runner_type") == "PixelRunner" else SegRunner
         runner.from_cfg(settings).train()
     return TrainedRun(run / MODEL_FILE, run / CONFIG_FILE, time.monotonic() - start)
 
 
 def test(
-    config: PathLike,
-    checkpoint: PathLike,
+    config: PathLike | None = None,
+    checkpoint: PathLike | None = None,
     *,
     data: Paths = (),
     work_dir: PathLike | None = None,
@@ -123,9 +127,19 @@ def test(
     device: str | None = None,
     launcher: str = "none",
 ) -> dict[str, Any]:
-    """Score a checkpoint. Returns what `metrics.json` holds, and its path as `metrics_file`."""
+    """Score a checkpoint. Returns what `metrics.json` holds, and its path as `metrics_file`.
+
+    Given one path, that is the checkpoint, which then needs no config.
+    """
+    if checkpoint is None:
+        config, checkpoint = None, config
+    if checkpoint is None or (config is None and Path(checkpoint).suffix == ".py"):
+        raise InputError("Give the checkpoint to test, such as run/model.pth.")
     with using_device(device):
-        settings, checkpoint = _run_config(config, cfg_options, data, launcher), Path(checkpoint)
+        checkpoint = Path(checkpoint)
+        settings = _run_config(config or DEFAULT_CONFIG, cfg_options, data, launcher)
+        if config is None:  # the default recipe then supplies only the way to read a folder
+            settings.model = read_model(checkpoint)[0].network
         join_process_group(launcher, settings.get("env_cfg", {}).get("dist_cfg", {}))
         masks, overlays = (Path(folder) if folder else None for folder in (out, show_dir))
         report, per_image = run_test(

@@ -138,6 +138,15 @@ def usable_device(wanted: str | torch.device | None) -> torch.device:
         raise InputError(f"The device {wanted} can't be used: {reason}.") from None
 
 
+def native_half_types(device: torch.device) -> list[str]:
+    """The 16-bit types in which the hardware computes, the more precise first."""
+    if device.type == "cuda":
+        generation = torch.cuda.get_device_capability(device)[0]
+        return [name for name, first in (("float16", 7), ("bfloat16", 8)) if generation >= first]
+    has_bfloat16 = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)  # from torch 2.4
+    return ["bfloat16"] if device.type == "cpu" and has_bfloat16() else []
+
+
 def device_name(device: torch.device) -> str:
     """The hardware, as reported beside a timing."""
     if device.type == "cuda":
@@ -179,6 +188,9 @@ def _leave_process_group() -> None:
         torch.distributed.destroy_process_group()
 
 
+# These libraries read their switches as they are imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 _import_mmseg()
 _allow_mmengine_checkpoints()
 _find_config_bases_without_pkg_resources()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import shutil
 import site
 import sys
@@ -206,3 +207,19 @@ def test_an_old_workspace_keeps_its_packages_and_trains(old_workspace, source, t
     shutil.rmtree(source / "mmseg_mamba")
     stored = ["-k", "stored_model", source / "tests/test_model_file.py"]
     assert "4 passed" in old_workspace("python", "-m", "pytest", "-q", *stored)
+
+
+@pytest.mark.parametrize(
+    ("present", "expected"),
+    [
+        ({}, ["torch>=2.1", "timm>=1.0.11"]),
+        ({"torch": "2.5.1", "torchvision": "0.20.1"}, ["torch>=2.1", "timm>=1.0.11"]),
+        ({"torch": "2.5.1"}, ["torch>=2.1", "timm>=1.0.11", "torch==2.5.1", "torchvision==0.20.*"]),
+        ({"torch": "2.9.1+cpu"}, ["torch>=2.1"]),
+    ],
+)
+def test_timm_never_brings_another_torch(monkeypatch, present, expected):
+    monkeypatch.setattr("setuptools.setup", lambda **settings: None)
+    requirements = runpy.run_path(str(ROOT / "setup.py"))["runtime_requirements"]
+    monkeypatch.setitem(requirements.__globals__, "installed", lambda: present)
+    assert [line for line in requirements() if line.startswith(("torch", "timm"))] == expected

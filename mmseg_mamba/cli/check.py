@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     if report["problems"]:
         raise InputError(f"{root} has {len(report['problems'])} problem(s).")
     if not arguments.json:
-        command = shell_command("mmseg-mamba", "train", "quick/hymambanet", "--data", root)
+        command = shell_command("mmseg-mamba", "train", "--data", root)
         say("No problems." + ("" if arguments.preset else f" Train: {printable(command)}"))
     return 0
 

@@ -10,7 +10,7 @@ from .printing import print_tested
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", help="the config that trained it, as a file or a shipped name")
+    parser.add_argument("config", nargs="?", help="the config that trained it; may be left out")
     parser.add_argument("checkpoint", type=Path, help="such as work_dirs/<run>/model.pth")
     add_run_options(parser, "the checkpoint's run")
     parser.add_argument("--split", help="a split, or all; default: test if it has labels, else val")

@@ -32,6 +32,6 @@ def run(arguments: argparse.Namespace) -> int:
     for name in names:
         if not any(row["pixels"][name] for row in counts.values()):
             say(f"No pixel is labelled {name!r}. Check its values in --classes.")
-    command = shell_command("mmseg-mamba", "train", "quick/mobilenetv2", "--data", arguments.out)
+    command = shell_command("mmseg-mamba", "train", "--data", arguments.out)
     say(f"Train: {command}")
     return 0

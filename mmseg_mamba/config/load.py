@@ -11,11 +11,14 @@ from mmengine.runner import Runner
 
 from ..utils.errors import InputError
 
+DEFAULT_CONFIG = "auto/small"
+
 _PACKAGE = Path(__file__).parents[1]
 # What MMEngine's runner reads if it is there.
 _OPTIONAL_SETTINGS = (
     *inspect.signature(Runner).parameters, "compile", "sync_bn", "find_unused_parameters",
     "model_wrapper_cfg", "activation_checkpointing", "efficient_conv_bn_eval", "custom_imports",
+    "amp",
 )  # fmt: skip
 _LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 

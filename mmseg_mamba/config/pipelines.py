@@ -17,7 +17,7 @@ _RESIZE_SETTINGS = {"type", "_scope_", "scale", "keep_ratio"}
 # These treat all bands alike. Any other step may count on MMSeg's BGR.
 _ORDER_BLIND_STEPS = (
     "LoadBands", "LoadLabels", *_RESIZING_STEPS, "RandomResize", "RandomCrop", "RandomFlip",
-    "BandJitter", "BandRotate", "GenerateEdge", "PackSegInputs",
+    "BandJitter", "BandRotate", "QuarterTurn", "PasteBelow", "GenerateEdge", "PackSegInputs",
 )  # fmt: skip
 
 
@@ -82,6 +82,14 @@ def apply_size_rule(config: Config, spec: InputSpec, crop: Size) -> None:
         for step in pipeline:
             if step["type"] == "RandomCrop":
                 step["crop_size"] = crop
+
+
+def add_augmentation(config: Config, viewpoint: str) -> None:
+    """Put the steps that the recipe's `augmentation` lists for `viewpoint` before the packing."""
+    steps = config.pop("augmentation", {}).get(viewpoint, [])
+    pipelines = [config.get("train_pipeline"), dataset_of(config.train_dataloader).pipeline]
+    for pipeline in {id(pipeline): pipeline for pipeline in pipelines if pipeline}.values():
+        pipeline[-1:-1] = copy.deepcopy(steps)
 
 
 def loading_only(loader: ConfigDict) -> ConfigDict:

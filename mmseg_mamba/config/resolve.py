@@ -54,12 +54,14 @@ def resolve(config: Config, resumed: InputSpec | None = None) -> Resolved:
         raise InputError(problem)
 
     _agreed("band counts", surveys, [result.band_count for result in surveys])
-    statistics = band_statistics([each for result in surveys for each in result.readings[split]])
+    readings = [reading for result in surveys for reading in result.readings[split]]
+    statistics = band_statistics(readings)
     spec = _with_data_facts(spec, surveys, split, statistics)
     spec = _fit_normalisation(config, spec, statistics)
     if is_size_rule_open(config):
         sizes = [folder.spec.resize for folder in folders]
-        spec = fit_size_rule(config, spec, _agreed("'resize' settings", surveys, sizes))
+        declared = _agreed("'resize' settings", surveys, sizes)
+        spec = fit_size_rule(config, spec, readings, declared, resumed)
     apply_bands(config, spec)
     weigh_classes(config.model, class_pixels)
     fit_network(config.model, len(names), spec.band_count)

@@ -88,6 +88,5 @@ def open_folder(root: Path, preset: str | None = None, legend: Legend | None = N
     for name in [] if (root / spec.images).is_dir() else candidates:
         known = PRESETS[str(name)]
         if splits := known.splits(root):
-            legend, resize = spec.legend or known.legend, spec.resize or known.resize
-            return Folder(root, replace(spec, legend=legend, resize=resize), splits, known)
+            return Folder(root, replace(spec, legend=spec.legend or known.legend), splits, known)
     return Folder(root, replace(spec, legend=spec.legend or legend), find_splits(root, spec))

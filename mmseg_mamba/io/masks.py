@@ -41,9 +41,12 @@ class Mask(NamedTuple):
     run_values: np.ndarray  # indices into `values`
     run_lengths: np.ndarray
 
-    def counts(self) -> np.ndarray:
-        """How many pixels have each of `values`."""
-        return np.bincount(self.run_values, self.run_lengths, len(self.values)).astype(np.int64)
+    def counts(self, rows: int | None = None) -> np.ndarray:
+        """How many pixels have each of `values`, in the whole mask or in its first `rows`."""
+        lengths = self.run_lengths
+        if rows is not None:
+            lengths = np.diff(np.minimum(lengths.cumsum(), rows * self.shape[1]), prepend=0)
+        return np.bincount(self.run_values, lengths, len(self.values)).astype(np.int64)
 
     def indices(self) -> np.ndarray:
         """`(H, W)`, each pixel's place in `values`."""

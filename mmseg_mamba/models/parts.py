@@ -18,6 +18,16 @@ def build_part(config: Part | None, **sizes: Any) -> nn.Module:
     return nn.Identity() if config is None else MODELS.build({**config, **sizes})
 
 
+def with_widths(config: Part, source: nn.Module, chosen: int | Sequence[int] | None = None) -> Part:
+    """If `config` has no `in_channels`, add those that `source` states for the `chosen` maps."""
+    widths = getattr(source, "out_channels", None)
+    if config.get("in_channels") is not None or not isinstance(widths, list):
+        return config
+    if isinstance(chosen, int):
+        return {**config, "in_channels": widths[chosen]}
+    return {**config, "in_channels": widths if chosen is None else [widths[i] for i in chosen]}
+
+
 def resize_like(x: Tensor, other: Tensor, align_corners: bool = False) -> Tensor:
     """Bilinearly, to the height and width of `other`."""
     return resize_to(x, other.shape[2:], align_corners)

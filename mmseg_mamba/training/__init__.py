@@ -2,5 +2,6 @@
 
 from .amp import CpuAmpOptimWrapper
 from .loops import ResumableIterLoop
+from .optimiser import GroupedOptimWrapperConstructor, MuonAdamW
 from .pixel_runner import PixelRunner
 from .runner import SegRunner

@@ -12,6 +12,8 @@ from mmengine.optim import OptimWrapper
 from mmseg.registry import OPTIM_WRAPPERS
 from torch import Tensor, nn
 
+from ..compat import native_half_types, usable_device
+from ..ops.dispatch import is_traced
 from ..utils.errors import InputError
 
 
@@ -36,6 +38,21 @@ def _needs_float32(conv: nn.Conv2d) -> bool:
     return max(conv.dilation) > 1 or is_strided_depthwise
 
 
+def _is_wide_depthwise(conv: nn.Conv2d) -> bool:
+    """Whether it is ConvNeXt's 7x7 convolution."""
+    geometry = conv.kernel_size, conv.padding, conv.stride, conv.padding_mode
+    is_depthwise = type(conv) is nn.Conv2d and conv.groups == conv.in_channels == conv.out_channels
+    return is_depthwise and geometry == ((7, 7), (3, 3), (1, 1), "zeros")
+
+
+def _with_faster_gradient(conv: nn.Conv2d, maps: Tensor) -> Tensor:
+    if is_traced() or not conv.training:
+        return nn.Conv2d.forward(conv, maps)
+    from ..ops.cpu.depthwise_gradient import DepthwiseConvolution
+
+    return DepthwiseConvolution.apply(maps.bfloat16(), conv.weight, conv.bias)
+
+
 @OPTIM_WRAPPERS.register_module()
 class CpuAmpOptimWrapper(OptimWrapper):
     """bfloat16 on CPU, which MMEngine's wrapper refuses. That type needs no loss scaling."""
@@ -49,11 +66,24 @@ class CpuAmpOptimWrapper(OptimWrapper):
                 continue
             if _needs_float32(module):
                 module.forward = partial(_in_float32, module.forward)  # type: ignore[method-assign,assignment]
+            elif _is_wide_depthwise(module):
+                module.forward = partial(_with_faster_gradient, module)  # type: ignore[method-assign,assignment]
             elif module.stride[1] > 1:
                 module.register_forward_pre_hook(_widen_single_column)
         self._guarded = True
         with super().optim_context(model), torch.autocast("cpu", torch.bfloat16):
             yield
+
+
+def wants_mixed_precision(config: Config) -> bool:
+    """Follow the recipe's `amp`. "auto" is on where the hardware computes in a 16-bit type."""
+    wanted = config.pop("amp", False)
+    if wanted not in (True, False, "auto"):
+        raise InputError(f"amp must be True, False or 'auto', not {wanted!r}.")
+    if wanted != "auto":
+        return wanted
+    is_plain = config.optim_wrapper.get("type", "OptimWrapper") == "OptimWrapper"
+    return is_plain and bool(native_half_types(usable_device(None)))
 
 
 def use_mixed_precision(config: Config) -> None:

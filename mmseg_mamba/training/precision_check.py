@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from ..compat import usable_device
+from ..compat import native_half_types, usable_device
 from ..evaluation import confusion_matrix, scores
 from ..inference import Predictor
-from ..inference.backends.torch import native_half_types
 from ..io.images import LoadedImage
 from ..model_file import ModelCard
 

@@ -25,13 +25,20 @@ from ..config.load import dataset_of
 from ..config.resolve import resolve
 from ..config.work_dir import locked, save_config
 from ..input_spec import InputSpec
-from ..model_file import ModelCard, card_and_weights, load_safely, pretrained_sources
+from ..model_file import (
+    ModelCard,
+    card_and_weights,
+    load_safely,
+    pretrained_sources,
+    read_checkpoint,
+)
+from ..models.backbones.timm_encoder import skip_pretrained
 from ..models.parts import count_parameters
 from ..ops import choose_backend
 from ..utils.console import ProgressMeter, say
 from ..utils.errors import InputError
 from ..utils.files import atomic_write
-from .amp import training_precision
+from .amp import training_precision, use_mixed_precision, wants_mixed_precision
 from .checkpoints import CarefulCheckpointHook, prepare_to_resume
 from .compile import compile_training
 from .faults import explaining_faults, raise_write_errors
@@ -72,6 +79,8 @@ class SegRunner(Runner):
         join_process_group(cfg.get("launcher", "none"), cfg.get("env_cfg", {}).get("dist_cfg", {}))
         resumed = choose_start(cfg)
         choose_backend(get_device())  # only now is it this process's own GPU
+        if wants_mixed_precision(cfg):
+            use_mixed_precision(cfg)
         # MMEngine shares loggers and visualisers between the runs in a process that share a name.
         cfg.setdefault(
             "experiment_name", f"{Path(cfg.filename or 'run').stem}_{next(_RUN_NUMBERS)}"
@@ -169,6 +178,9 @@ class SegRunner(Runner):
         return replace(card, training=training)
 
     def _init_model_weights(self) -> None:
+        source = self.cfg.get("load_from")
+        if source and "://" not in source:
+            skip_pretrained(self.network, read_checkpoint(Path(source))[1])
         with only_safe_loading("The pretrained weights"):
             super()._init_model_weights()
 

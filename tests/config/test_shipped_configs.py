@@ -72,14 +72,14 @@ def test_takes_a_training_step(name, tmp_path):
     make = next((make for key, make in MAKERS.items() if f"_{key}-" in name), make_folder)
     use_data(config, [str(make(tmp_path / "data"))])
     shrink(config)
-    if "in1k" in name:
-        config.model.backbone.pretrained = None  # see test_mobilenetv2.py
+    if config.model.backbone.get("pretrained"):
+        config.model.backbone.pretrained = None  # see test_mobilenetv2.py and test_timm_encoder.py
     config.work_dir = str(tmp_path / "run")
     runner = SegRunner.from_cfg(config)
     runner.model.init_weights()
     before = [value.clone() for value in runner.model.parameters()]
     batch = next(iter(runner.train_dataloader))
-    optimiser = runner.build_optim_wrapper(config.optim_wrapper | {"accumulative_counts": 1})
+    optimiser = runner.build_optim_wrapper(runner.cfg.optim_wrapper | {"accumulative_counts": 1})
     assert runner.model.train_step(batch, optimiser)["loss"].isfinite()
     assert not all(map(torch.equal, before, runner.model.parameters()))
     with torch.no_grad():

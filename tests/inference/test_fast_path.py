@@ -20,17 +20,21 @@ from mmseg_mamba.training import precision_check
 
 from ..helpers import scene
 
-OURS = ["hymambanet", "ldmnet", "hybridseg", "mobilenetv2"]
+OURS = ["hymambanet", "ldmnet", "hybridseg", "mobilenetv2", "auto/small"]
 
 
 def random_model(name, size=(64, 96)):
     """A card and weights with unusual norm statistics, for pictures resized to `size`."""
     options = {"model.data_preprocessor.mean": [120, 110, 100], "model.data_preprocessor.std": [60]}
-    config = load_config(f"quick/{name}", options | {"model.test_cfg.mode": "whole"})
+    config = load_config(
+        name if "/" in name else f"quick/{name}", options | {"model.test_cfg.mode": "whole"}
+    )
     card, weights = benchmark.untrained(config)
     for key, value in weights.items():
         if value.is_floating_point() and ("running" in key or not value.any()):
             value += torch.rand_like(value) * (0.3 if value.ndim == 1 else 0.02)
+        if key.endswith(".gamma"):  # ConvNeXt's blocks start switched off
+            value += 0.3
     rule = replace(card.input, resize=list(size))
     return replace(card, input=rule, palette=[[0, 0, 0]] * len(card.classes)), weights
 

@@ -21,7 +21,8 @@ from mmseg_mamba.training import CpuAmpOptimWrapper
 from .test_losses import samples_of
 
 every_network = pytest.mark.parametrize(
-    "name", ["quick/hymambanet", "quick/ldmnet", "quick/hybridseg", "quick/mobilenetv2"]
+    "name",
+    ["quick/hymambanet", "quick/ldmnet", "quick/hybridseg", "quick/mobilenetv2", "auto/small"],
 )
 PAPER = "hymambanet/hymambanet{}_1xb8-200e_loveda-water-512x512"
 
@@ -29,6 +30,8 @@ PAPER = "hymambanet/hymambanet{}_1xb8-200e_loveda-water-512x512"
 def build(name, classes=2, bands=3, **options):
     settings = load_config(name, {f"model.{key}": value for key, value in options.items()}).model
     fit_network(settings, classes, bands)
+    if settings.backbone.get("pretrained"):
+        settings.backbone.pretrained = False
     weigh_classes(settings, np.arange(1, classes + 1))
     model = MODELS.build(settings)
     model.init_weights()

@@ -1,13 +1,15 @@
 _base_ = "hybridseg.py"
 
 widths = (32, 64, 96, 128)
+# These have the scan's state reach the output from the first step.
+mixer = dict(normalise_bc=True, out_norm=True, conv_2d=True, dt_range=(1 / 256, 0.5))
 model = dict(
     backbone=dict(
         backbone=dict(
             widths=widths,
             depths=(1, 1, 2, 2),
             stem_stride=4,
-            block=dict(mixer=dict(d_state=8, expand=1), sampling=dict(groups=2)),
+            block=dict(mixer=dict(mixer, d_state=8, expand=1), sampling=dict(groups=2)),
         )
     ),
     neck=dict(in_channels=widths, channels=64),

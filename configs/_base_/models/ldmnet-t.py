@@ -18,7 +18,7 @@ model = dict(
     ),
     neck=dict(
         in_channels=(64, 256, 256),
-        scan=dict(mixer=dict(d_state=8, memory=16384)),
+        scan=dict(weigh_by_area=True, mixer=dict(d_state=8, memory=8192, normalise_bc=True)),
         init_cfg=small_weights,
     ),
     # Half of the errors lie within a pixel or two of an edge, which 1/8 is too coarse to place.

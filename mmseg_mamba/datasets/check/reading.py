@@ -40,6 +40,7 @@ class Reading(NamedTuple):
     moments: Sequence[Sequence[float]] | None = None  # each band's mean, variance, least and most
     fingerprint: str | None = None  # None for a blank image
     class_pixels: Sequence[int] = ()
+    upper_class_pixels: Sequence[int] = ()  # in the upper half, of an image that is one sample
     ignored_pixels: int = 0
     some_values: Sequence[Value] = ()  # enough to tell whether the mask has only 0 and 255
     unclaimed: Sequence[Value] = ()
@@ -67,6 +68,9 @@ def read_pair(pair: Pair, bands: Sequence[int] | None, legend: Legend | None) ->
         problems.append(_sizes_differ(pair.image, image, mask))
     elif image and mask and legend and labels is not None:
         pixels = _label_pixels(mask, labels, image.missing(), regions)
+        if regions == [()]:
+            upper = np.bincount(labels, mask.counts(mask.shape[0] // 2), IGNORED + 1)
+            facts["upper_class_pixels"] = upper[: len(legend.names)].astype(int).tolist()
         facts |= {
             "class_pixels": pixels[: len(legend.names)].tolist(),
             "ignored_pixels": int(pixels[IGNORED]),

@@ -12,23 +12,19 @@ from . import loveda, maritime, railsem
 class Preset(NamedTuple):
     splits: Callable[[Path], dict[str, Split]]  # empty if the folder has another layout
     legend: Legend
-    resize: tuple[int, int] | None = None  # for recipes that leave the size rule open
     # LaRS's server takes RGB masks in these colours, and scores obstacles too.
     submission_palette: tuple[tuple[int, int, int], ...] | None = None
 
-
-# A camera's frames are understood whole; overhead imagery can be cropped.
-_FRAME = (256, 256)
 
 PRESETS = {
     "loveda": Preset(loveda.official_splits, loveda.LEGEND),
     "loveda-water": Preset(loveda.paper_splits, loveda.WATER_LEGEND),
     "loveda-water-official": Preset(loveda.official_splits, loveda.WATER_LEGEND),
-    "mastr1325": Preset(maritime.mastr_splits, maritime.MASTR_LEGEND, _FRAME),
-    "lars": Preset(maritime.lars_splits, maritime.LARS_LEGEND, _FRAME, maritime.LARS_PALETTE),
-    "usvinland": Preset(maritime.usvinland_splits, maritime.USVINLAND_LEGEND, _FRAME),
-    "railsem19": Preset(railsem.splits, railsem.LEGEND, _FRAME),
-    "railsem19-hybridseg": Preset(railsem.splits, railsem.HYBRIDSEG_LEGEND, _FRAME),
+    "mastr1325": Preset(maritime.mastr_splits, maritime.MASTR_LEGEND),
+    "lars": Preset(maritime.lars_splits, maritime.LARS_LEGEND, maritime.LARS_PALETTE),
+    "usvinland": Preset(maritime.usvinland_splits, maritime.USVINLAND_LEGEND),
+    "railsem19": Preset(railsem.splits, railsem.LEGEND),
+    "railsem19-hybridseg": Preset(railsem.splits, railsem.HYBRIDSEG_LEGEND),
 }
 
 

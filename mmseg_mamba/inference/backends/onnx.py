@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,28 +16,32 @@ from ...utils.errors import InputError
 CARD_KEY, HEAD_KEY = "mmseg_mamba", "mmseg_mamba_head"
 
 
+def open_session(path: Path) -> Any:
+    try:
+        import onnxruntime
+    except ImportError:
+        raise InputError(f"{path} needs this package's `onnx` extra.") from None
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    # Or its idle threads would hold the cores that torch and Numba need between calls.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    try:
+        return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    except Exception as error:  # ONNX Runtime's errors share no base class
+        raise InputError(f"{path} can't be loaded: {error}") from None
+
+
 class OnnxBackend:
     """The graph normalises for itself, and takes one image at a time."""
 
     blank, precision, device = float("nan"), "float32", torch.device("cpu")
 
     def __init__(self, path: Path, device: str | torch.device | None, precision: str) -> None:
-        try:
-            import onnxruntime
-        except ImportError:
-            raise InputError(f"{path} needs this package's `onnx` extra.") from None
         if not path.is_file():
             raise InputError(f"There is no model file {path}.")
         if str(device or "cpu") != "cpu" or precision not in ("auto", "float32"):
             raise InputError(f"{path} runs on the CPU in float32 here; else use its model.pth.")
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()
-        # Or its idle threads would hold the cores that torch and Numba need between calls.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        try:
-            self.session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        except Exception as error:  # ONNX Runtime's errors share no base class
-            raise InputError(f"{path} can't be loaded: {error}") from None
+        self.session = open_session(path)
         metadata = self.session.get_modelmeta().custom_metadata_map
         card = ModelCard.from_meta(json.loads(metadata.get(CARD_KEY, "{}")), path)
         if card is None:

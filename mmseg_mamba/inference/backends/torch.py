@@ -7,6 +7,7 @@ from mmseg.models import EncoderDecoder
 from mmseg.models.decode_heads.decode_head import BaseDecodeHead
 from torch import Tensor
 
+from ...compat import native_half_types
 from ...model_file import ModelCard, build_network, weight_mismatch
 from ...models.parts import resize_to
 from ...ops import choose_backend
@@ -16,15 +17,6 @@ from ..optimize.cuda_graph import CudaGraphRunner
 from ..optimize.fold import fold_norms, last_head, pack_convolutions, use_cpu_forwards
 
 PRECISIONS = ("auto", "float32", "float16", "bfloat16")
-
-
-def native_half_types(device: torch.device) -> list[str]:
-    """The 16-bit types in which the hardware computes, the more precise first."""
-    if device.type == "cuda":
-        generation = torch.cuda.get_device_capability(device)[0]
-        return [name for name, first in (("float16", 7), ("bfloat16", 8)) if generation >= first]
-    has_bfloat16 = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)  # from torch 2.4
-    return ["bfloat16"] if device.type == "cpu" and has_bfloat16() else []
 
 
 def load_network(card: ModelCard, weights: Mapping[str, Tensor], source: object) -> EncoderDecoder:

@@ -13,6 +13,13 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from ...models.layers import ContrastConv
 from .fused_conv import FusedConvolution, fused_convolution_type
 
+_TIMM_MLP, _TIMM_GELU = "timm.layers.mlp.Mlp", "timm.layers.activations.GELU"
+
+
+def _class_path(module: nn.Module) -> str:
+    """Identifies one of timm's classes without importing timm."""
+    return f"{type(module).__module__}.{type(module).__name__}"
+
 
 def last_head(network: Any) -> Any:
     """The network's decode head, or the last one of a cascade."""
@@ -66,6 +73,10 @@ def pack_convolutions(
             block.forward = packed[block]
         elif (fused := _whole(block, packed)) is not None:
             block.forward = fused
+        elif _class_path(block) == _TIMM_MLP:
+            activation = nn.GELU() if _class_path(block.act) == _TIMM_GELU else block.act
+            if block.fc1 in packed and packed[block.fc1].take(activation):
+                block.act = nn.Identity()
         elif type(block) is nn.Sequential:
             for index, (conv, following) in enumerate(pairwise(block), 1):
                 if conv in packed and packed[conv].take(following):

@@ -5,3 +5,4 @@ from .hymambanet import HyMambaEncoder
 from .ldmnet import DDRNetTrunk, LDMBackbone
 from .mobilenetv2 import BandMobileNetV2
 from .structure_aware import PreprocessedBackbone, StructureAwarePreprocessing
+from .timm_encoder import TimmEncoder

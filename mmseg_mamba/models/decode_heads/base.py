@@ -39,11 +39,14 @@ class PixelHead(BaseDecodeHead):
                 nn.init.zeros_(parameter)
 
     def cls_seg(self, feat: Tensor) -> Tensor:
-        logits = super().cls_seg(feat)
+        return self.with_subpixels(super().cls_seg(feat), feat)
+
+    def with_subpixels(self, logits: Tensor, features: Tensor) -> Tensor:
         if self.subpixels == 1:
             return logits
-        smooth = F.interpolate(logits, scale_factor=self.subpixels, mode="bilinear")
-        return smooth + F.pixel_shuffle(self.correction(feat), self.subpixels)
+        # Channels first, in which upsampling and shuffling a few classes is many times faster.
+        smooth = F.interpolate(logits.contiguous(), scale_factor=self.subpixels, mode="bilinear")
+        return smooth + F.pixel_shuffle(self.correction(features).contiguous(), self.subpixels)
 
     def loss_by_feat(self, seg_logits: Tensor, batch_data_samples: SampleList) -> dict[str, Tensor]:
         labels = self._stack_batch_gt(batch_data_samples)
@@ -69,18 +72,19 @@ class PixelHead(BaseDecodeHead):
 
 
 class PyramidHead(PixelHead):
-    """A head on several maps, listed from fine to coarse, and ends at the finest's width."""
+    """A head on several maps, listed from fine to coarse. `channels` defaults to the finest's."""
 
     def __init__(
         self,
         in_channels: Sequence[int],
         in_index: Sequence[int] | None = None,
         dropout_ratio: float = 0.0,
+        channels: int | None = None,
         **head_settings: Any,
     ) -> None:
         super().__init__(
             in_channels=list(in_channels),
-            channels=in_channels[0],
+            channels=channels or in_channels[0],
             in_index=list(in_index or range(len(in_channels))),
             input_transform="multiple_select",
             dropout_ratio=dropout_ratio,

@@ -35,7 +35,7 @@ class GatedDecoderHead(PyramidHead):
         norm_cfg: Part = BATCH_NORM,
         **head_settings: Any,
     ) -> None:
-        super().__init__(in_channels, norm_cfg=norm_cfg, **head_settings)
+        super().__init__(in_channels, channels=None, norm_cfg=norm_cfg, **head_settings)
         widths = list(reversed(in_channels))
         self.convs = nn.ModuleList(
             ConvModule(w, w, 3, padding=1, norm_cfg=norm_cfg) for w in widths

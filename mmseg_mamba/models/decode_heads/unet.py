@@ -27,7 +27,7 @@ class UNetHead(PyramidHead):
         norm_cfg: Part = BATCH_NORM,
         **head_settings: Any,
     ) -> None:
-        super().__init__(in_channels, norm_cfg=norm_cfg, **head_settings)
+        super().__init__(in_channels, channels=None, norm_cfg=norm_cfg, **head_settings)
         widths = list(reversed(in_channels))
         self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for coarse, fine in pairwise(widths))
         self.blocks = nn.ModuleList(

@@ -1,5 +1,6 @@
 """The blocks from which backbones, necks and heads are built."""
 
+from .attention import AttentionMixer
 from .branch_fusion import AttentionalFeatureFusion, RecombineAttention
 from .contrast_conv import ContrastConv
 from .conv_blocks import ChannelAttention, EnhancedVGGBlock, PlainUNetBlock

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...ops import causal_conv_silu, scan_orders
+from ...ops import scan_orders
 from ...ops.cpu.onednn import packed_linear
 from ...ops.scan.contract import ScanInputs
 
@@ -51,26 +51,26 @@ class ChunkedMixer:
         order = scan_orders(self.mixer.orders, *tokens.shape[1:3])
         with torch.autocast("cpu", enabled=False):
             for own, result in zip(tokens.float().flatten(1, 2), out.flatten(1, 2), strict=True):
-                self._add_mixed(own, order, result)
+                self._add_mixed(own, tokens.shape[2], order, result)
         return out
 
-    def _add_mixed(self, tokens: Tensor, order: Tensor, out: Tensor) -> None:
+    def _add_mixed(self, tokens: Tensor, width: int, order: Tensor, out: Tensor) -> None:
         from ...ops.scan import numba_scan  # here, since importing Numba is slow
 
-        mixer, conv, (A, D, bias) = self.mixer, self.mixer.conv1d, self.scan_weights
+        mixer, (A, D, bias) = self.mixer, self.scan_weights
         (directions, inner, state), length = A.shape, tokens.shape[0]
         x, y, B, C = _scratch(
-            (length, inner), *((directions, length, width) for width in (inner, state, state))
+            (length, inner), *((directions, length, last) for last in (inner, state, state))
         )
-        size = max(CHUNK_ELEMENTS // inner, 1)
+        # A chunk is whole rows, and its convolution also reads some tokens on either side.
+        size = max(CHUNK_ELEMENTS // (inner * width), 1) * width
         chunks = [slice(first, first + size) for first in range(0, length, size)]
+        before, after = (width, width) if mixer.conv_2d else (mixer.conv1d.kernel_size[0] - 1, 0)
         for chunk in chunks:
-            earlier = min(chunk.start, conv.kernel_size[0] - 1)
-            unmixed = self.to_x(tokens[None, chunk.start - earlier : chunk.stop])
-            x[chunk] = causal_conv_silu(unmixed, conv.weight, conv.bias)[0, earlier:]
-            projected = mixer.x_proj(x[chunk]).unflatten(1, (directions, -1)).transpose(0, 1)
-            low_rank, B[:, chunk], C[:, chunk] = projected.split(mixer.split_sizes, 2)
-            y[:, chunk] = mixer.dt_proj(low_rank)
+            earlier = min(chunk.start, before)
+            unmixed = self.to_x(tokens[None, chunk.start - earlier : chunk.stop + after])
+            x[chunk] = mixer.convolve(unmixed, width)[0, earlier : earlier + size]
+            y[:, chunk], B[:, chunk], C[:, chunk] = mixer.select(x[chunk])
         inputs = ScanInputs(x[None, None], y[:, None], A, B[:, None], C[:, None], D, bias, order)
         numba_scan.forward(inputs, softplus=True, every_chunk=False, y=inputs.delta)
         for chunk in chunks:

@@ -17,6 +17,8 @@ class FeatureFusionMamba(nn.Module):
     Args:
         orders: Each map is unrolled in these. Several share the mixer, and are averaged.
         mixer: Any part that takes `channels` and keeps the shape `(N, length, channels)`.
+        weigh_by_area: Tell the mixer how many fine tokens each token covers. Without that, the few
+            coarse tokens are soon outweighed by the many fine ones.
     """
 
     def __init__(
@@ -24,10 +26,11 @@ class FeatureFusionMamba(nn.Module):
         channels: int,
         orders: Sequence[str] = ("hilbert",),
         mixer: Part = {"type": "Mamba2Mixer", "d_state": 16, "headdim": 16, "memory": 65536},
+        weigh_by_area: bool = False,
     ) -> None:
         super().__init__()
         check_order_names(orders)
-        self.orders = tuple(orders)
+        self.orders, self.weigh_by_area = tuple(orders), weigh_by_area
         self.norm = nn.LayerNorm(channels)
         self.mixer = build_part(mixer, channels=channels)
 
@@ -40,7 +43,12 @@ class FeatureFusionMamba(nn.Module):
             for each, order in zip(maps, orders, strict=True)
         ]
         sequences = torch.cat([tokens.unflatten(1, (directions, -1)) for tokens in unrolled], 2)
-        mixed = self.mixer(self.norm(sequences.flatten(0, 1))).unflatten(0, (-1, directions))
+        inputs = [self.norm(sequences.flatten(0, 1))]
+        if self.weigh_by_area:
+            counts = [order.shape[1] for order in orders]
+            areas = [torch.full((n,), counts[-1] / n, device=fine.device) for n in counts]
+            inputs.append(torch.cat(areas))
+        mixed = self.mixer(*inputs).unflatten(0, (-1, directions))
 
         # Where each fine token is among the mixed ones, for each direction.
         length, fine_length = mixed.shape[2], orders[-1].shape[1]

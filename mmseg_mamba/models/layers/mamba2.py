@@ -8,7 +8,7 @@ from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 from ...ops import causal_conv_silu, chunked_scan
-from .mamba import initial_step_bias
+from .mamba import initial_step_bias, normalised_plus_one
 
 _SHORTEST_MEMORY = 4
 
@@ -34,6 +34,7 @@ class Mamba2Mixer(nn.Module):
         memory: How many tokens the longest-lived head remembers at the start of training; the
             shortest-lived remembers 4. The state then starts as large as the skip path. None is
             mamba-ssm's initialisation, which forgets within a few hundred tokens.
+        normalise_bc: RMS-normalise B and C, and add 1, as in `MambaMixer`.
     """
 
     def __init__(
@@ -45,9 +46,10 @@ class Mamba2Mixer(nn.Module):
         headdim: int = 64,
         ngroups: int = 1,
         memory: int | None = None,
+        normalise_bc: bool = False,
     ) -> None:
         super().__init__()
-        inner = expand * channels
+        inner, self.normalise_bc = expand * channels, normalise_bc
         if inner % (headdim * ngroups):
             raise ValueError(
                 f"{inner} channels don't make {ngroups} group(s) of heads of {headdim}."
@@ -70,11 +72,16 @@ class Mamba2Mixer(nn.Module):
         self.norm = GatedRMSNorm(inner, ngroups)
         self.out_proj = nn.Linear(inner, channels, bias=False)
 
-    def forward(self, tokens: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, areas: Tensor | None = None) -> Tensor:
+        """A token whose entry in `areas`, `(length,)`, is n moves the state as n tokens would."""
         gate, xBC, delta = self.in_proj(tokens).split(self.split_sizes, -1)
+        if areas is not None:  # the softplus of a small step is its exponential
+            delta = delta + areas.log()[:, None].to(delta.dtype)
         xBC = causal_conv_silu(xBC, self.conv1d.weight, self.conv1d.bias)
         x, B, C = xBC.split(self.conv_sizes, -1)
         B, C = (weights.unflatten(-1, (self.norm.groups, -1)) for weights in (B, C))
+        if self.normalise_bc:  # scaled so that B . C is about 1
+            B, C = ((normalised_plus_one(w) * w.shape[-1] ** -0.5).to(w.dtype) for w in (B, C))
         x, A = x.unflatten(-1, (len(self.D), -1)), -self.A_log.float().exp()
         y = chunked_scan(x, delta, A, B, C, self.D, self.dt_bias)
         return self.out_proj(self.norm(y.flatten(2), gate))

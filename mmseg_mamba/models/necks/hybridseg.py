@@ -39,6 +39,7 @@ class CrossScaleFusion(BaseModule):
         init_cfg: Part | list[Part] | None = None,
     ) -> None:
         super().__init__(init_cfg)
+        self.out_channels = list(in_channels)  # of the fused maps, which are all that a head reads
         self.key_size, levels = key_size, len(in_channels)
         self.queries, self.keys, self.values = (
             nn.ModuleList(nn.Linear(width, channels) for width in in_channels) for _ in range(3)

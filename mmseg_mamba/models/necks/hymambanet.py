@@ -26,6 +26,7 @@ class HyMambaNeck(BaseModule):
         init_cfg: Part | list[Part] | None = None,
     ) -> None:
         super().__init__(init_cfg)
+        self.out_channels = list(in_channels)
         self.skips = nn.ModuleList(
             build_part(skip, channels=channels, norm_cfg=norm_cfg) for channels in in_channels[:-1]
         )

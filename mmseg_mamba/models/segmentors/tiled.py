@@ -8,12 +8,14 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from mmseg.models import EncoderDecoder
+from mmseg.models.decode_heads.decode_head import BaseDecodeHead
 from mmseg.registry import MODELS
 from torch import Tensor
 
 from ...utils.tiling import blend, plan_axis
+from ..decode_heads.base import PyramidHead
 from ..layers.batch_norm import tolerate_single_values
-from ..parts import Forward
+from ..parts import Forward, Part, with_widths
 
 _PIXELS_A_BATCH = 512 * 512
 
@@ -55,12 +57,37 @@ class TiledEncoderDecoder(EncoderDecoder):
     """MMSeg's segmentor with a better "slide" mode: tiles are batched, overlaps are blended towards
     each tile's centre, and the time is linear in the image's area.
 
-    It also trains on a batch of one.
+    It also trains on a batch of one. A neck or head with no `in_channels` gets the `out_channels`
+    that the part before it states.
     """
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    def __init__(
+        self, backbone: Part, decode_head: Part, neck: Part | None = None, **settings: Any
+    ) -> None:
+        self._neck_config = neck
+        super().__init__(backbone, decode_head, None, **settings)
         tolerate_single_values(self)
+
+    def _init_decode_head(self, decode_head: Part) -> None:
+        """Build the neck first, since MMSeg's constructor has no hook between backbone and neck."""
+        if self._neck_config is not None:
+            self.neck = MODELS.build(with_widths(self._neck_config, self.backbone))
+        super()._init_decode_head(self._with_head_widths(decode_head))
+
+    def _init_auxiliary_head(self, auxiliary_head: Part | list[Part] | None) -> None:
+        if isinstance(auxiliary_head, list):
+            auxiliary_head = list(map(self._with_head_widths, auxiliary_head))
+        elif auxiliary_head is not None:
+            auxiliary_head = self._with_head_widths(auxiliary_head)
+        super()._init_auxiliary_head(auxiliary_head)
+
+    def _with_head_widths(self, head: Part) -> Part:
+        kind = MODELS.get(head["type"]) if isinstance(head["type"], str) else head["type"]
+        reads_one_map = (
+            kind and issubclass(kind, BaseDecodeHead) and not issubclass(kind, PyramidHead)
+        )
+        chosen = head.get("in_index", -1 if reads_one_map else None)
+        return with_widths(head, self.neck if self.with_neck else self.backbone, chosen)
 
     def slide_inference(self, inputs: Tensor, batch_img_metas: list[dict[str, Any]]) -> Tensor:
         def forward(tiles: Tensor) -> Tensor:
