@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from mmseg_mamba.inference.normaliser import Normaliser
 from mmseg_mamba.io.image_files import list_images
 from mmseg_mamba.io.images import read_image
-from mmseg_mamba.model_file import build_network, read_model
+from mmseg_mamba.model_file import read_model
 from mmseg_mamba.utils.process import quieten_libraries
 
 FAR = 192  # pixels from the centre, along either axis
@@ -26,7 +26,7 @@ def receptive_field(model: Path, images: list[np.ndarray], with_memory: bool) ->
     card, weights = read_model(model)
     if not with_memory:
         weights = {k: v + 20 if k.endswith("A_log") else v for k, v in weights.items()}
-    network = build_network(card.network, model).requires_grad_(False)
+    network = card.build(model).requires_grad_(False)
     network.load_state_dict(weights)
     normalise, total = Normaliser(card.input, torch.device("cpu")), 0
     for image in images:

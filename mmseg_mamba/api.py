@@ -38,6 +38,7 @@ from .prediction.plan import find_rasters
 from .prediction.ray import Cluster
 from .prediction.video.frames import is_video
 from .prediction.video.objects import Polygon
+from .registry import with_scoped_names
 from .testing.benchmark import Settings, measure_apart
 from .testing.complexity import network_complexity
 from .testing.run import run_test, write_metrics
@@ -123,6 +124,7 @@ def test(
     show_dir: PathLike | None = None,
     tta: bool = False,
     precision: str = "auto",
+    optimize: bool = True,
     cfg_options: Mapping[str, Any] | None = None,
     device: str | None = None,
     launcher: str = "none",
@@ -139,11 +141,21 @@ def test(
         checkpoint = Path(checkpoint)
         settings = _run_config(config or DEFAULT_CONFIG, cfg_options, data, launcher)
         if config is None:  # the default recipe then supplies only the way to read a folder
-            settings.model = read_model(checkpoint)[0].network
+            settings.model = with_scoped_names(read_model(checkpoint)[0].network)
         join_process_group(launcher, settings.get("env_cfg", {}).get("dist_cfg", {}))
         masks, overlays = (Path(folder) if folder else None for folder in (out, show_dir))
         report, per_image = run_test(
-            Setup(settings, checkpoint, split, tta, precision, cfg_options or {}, masks, overlays)
+            Setup(
+                settings,
+                checkpoint,
+                split,
+                tta,
+                precision,
+                cfg_options or {},
+                masks,
+                overlays,
+                optimize,
+            )
         )
     if per_image is None or not is_main_process():
         return report | {"metrics_file": None}
@@ -168,6 +180,7 @@ def predict(
     min_size: int = 0,
     device: str | None = None,
     precision: str = "auto",
+    optimize: bool = True,
     imports: Sequence[str] = (),
     confidence: bool = False,
     polygons: bool = False,
@@ -197,7 +210,7 @@ def predict(
         raise InputError("--cloud-values needs --cloud-mask.")
     import_modules(imports)
     numbers = _tuple(bands), _tuple(scale), _tuple(offset)
-    predictor = PredictorOptions(Path(model).absolute(), device, *numbers, precision)
+    predictor = PredictorOptions(Path(model).absolute(), device, *numbers, precision, optimize)
     clouds = str(Path(cloud_mask).absolute()) if cloud_mask else None
     scene = SceneOptions(tile, stride, resample, clouds, cloud_values)
     options = OutputOptions(overlay, confidence, polygons, min_size, scene)
@@ -241,7 +254,8 @@ def tile(
 
 def score(maps: Paths, *, labels: PathLike, **label_options: Any) -> dict[str, Any]:
     """Score predicted maps against labels, which take the same options as in `tile`."""
-    rasters = [path for path in find_rasters(_paths(maps)) if not path.stem.endswith("_confidence")]
+    found = find_rasters(_paths(maps), with_results=True)
+    rasters = [path for path in found if not path.stem.endswith("_confidence")]
     options = LabelOptions.parse(labels, **label_options)
     return score_maps(rasters or _paths(maps), options)
 
@@ -289,6 +303,8 @@ def info(
     """Give a network's size or, without a config, describe the installation."""
     if config:
         return network_complexity(load_config(config, cfg_options))
+    if cfg_options:
+        raise InputError("--cfg-options needs a config.")
     device = get_device()
     problems = backend_problems(device)
     return {

@@ -20,8 +20,11 @@ from mmengine.config.utils import MODULE2PACKAGE
 from mmengine.device import get_device
 from mmengine.dist import init_dist, is_distributed
 from mmengine.logging import HistoryBuffer
+from mmengine.model.utils import _BatchNormXd
 
 from .utils.errors import InputError
+
+RevertedSyncBatchNorm: Any = _BatchNormXd  # what MMEngine makes of SyncBN in a single process
 
 # What starts a launcher's processes, and a variable that it gives them.
 _LAUNCHERS = {
@@ -53,11 +56,22 @@ def _compiled_ops_optional() -> Iterator[None]:
         yield
 
 
+def _check_mmcv() -> None:
+    try:
+        importlib.import_module("mmseg")
+    except AssertionError as error:  # whose own advice names only the lower bound
+        if "MMCV" not in str(error):
+            raise
+        found = importlib.import_module("mmcv").__version__
+        raise ImportError(f"MMSeg needs mmcv or mmcv-lite >=2.1,<2.2, not {found}.") from None
+
+
 def _import_mmseg() -> None:
     # Their import warns of deprecations in torch, which no user of ours can act on.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         with _compiled_ops_optional():
+            _check_mmcv()
             importlib.import_module("mmseg.utils").register_all_modules(init_default_scope=False)
 
 
@@ -145,6 +159,15 @@ def native_half_types(device: torch.device) -> list[str]:
         return [name for name, first in (("float16", 7), ("bfloat16", 8)) if generation >= first]
     has_bfloat16 = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)  # from torch 2.4
     return ["bfloat16"] if device.type == "cpu" and has_bfloat16() else []
+
+
+def has_hooks(module: torch.nn.Module) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks)
+
+
+def before_loading(module: torch.nn.Module, hook: Callable[..., None]) -> Any:
+    """Call `hook(module, state_dict, prefix, ...)` as weights are loaded, also by MMEngine."""
+    return module._register_load_state_dict_pre_hook(hook, with_module=True)
 
 
 def device_name(device: torch.device) -> str:

@@ -3,6 +3,7 @@
 import io
 import pickle
 import warnings
+import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -19,6 +20,7 @@ from torch import Tensor, nn
 from .compat import only_safe_loading
 from .input_spec import InputSpec
 from .io.drawing import default_palette
+from .registry import with_scoped_names, with_stored_names
 from .utils.errors import InputError, memory_shortage
 from .utils.files import atomic_write
 from .utils.labels import MAX_CLASSES
@@ -57,6 +59,10 @@ class ModelCard:
     legend: dict[str, Any] | None = None  # how the training masks were read
     training: dict[str, Any] = field(default_factory=dict)
 
+    def build(self, source: object) -> EncoderDecoder:
+        """Build the stored network, without its weights. `source` is named in errors."""
+        return build_network(with_scoped_names(self.network), source)
+
     @classmethod
     def describe(
         cls,
@@ -70,7 +76,7 @@ class ModelCard:
         if len(classes) > MAX_CLASSES:
             raise InputError(f"A mask holds at most {MAX_CLASSES} classes, not {len(classes)}.")
         palette = plain_data(dataset_meta.get("palette") or default_palette(classes))
-        network = plain_data(for_inference(network_config(config)))
+        network = with_stored_names(plain_data(for_inference(network_config(config))))
         return cls(network, classes, palette, spec, plain_data(legend))
 
     def as_meta(self) -> dict[str, Any]:
@@ -161,6 +167,7 @@ def load_safely(path: Path) -> dict[str, Any]:
         inside = path / "model.pth"
         hint = f" Did you mean {inside}?" if inside.is_file() else ""
         raise InputError(f"There is no checkpoint file {path}.{hint}")
+    _check_checksums(path)
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "TypedStorage is deprecated")  # torch 2.1, of itself
         try:
@@ -176,6 +183,18 @@ def load_safely(path: Path) -> dict[str, Any]:
     if not isinstance(checkpoint, dict):
         raise InputError(f"{path} is not a checkpoint: it holds a {type(checkpoint).__name__}.")
     return checkpoint
+
+
+def _check_checksums(path: Path) -> None:
+    """torch writes a checksum for each tensor, but does not read them."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            has_checksums = any(entry.CRC for entry in archive.infolist())
+            damaged = archive.testzip() if has_checksums else None
+    except Exception:  # torch's older format, or a fault that loading will report
+        return
+    if damaged:
+        raise InputError(f"{path} is damaged: the checksum of its {damaged} is wrong.")
 
 
 def read_checkpoint(path: Path) -> tuple[ModelCard | None, dict[str, Tensor]]:

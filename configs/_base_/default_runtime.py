@@ -12,4 +12,4 @@ visualizer = dict(type="SegLocalVisualizer", vis_backends=[dict(type="LocalVisBa
 log_level = "INFO"
 load_from = None
 resume = False
-tta_model = dict(type="MultiViewTTAModel", scales=(0.75, 1.0, 1.25))
+tta_model = dict(type="mmseg_mamba.MultiViewTTAModel", scales=(0.75, 1.0, 1.25))

@@ -1,3 +1,3 @@
 _base_ = "small.py"
 
-model = dict(neck=dict(mixer=dict(_delete_=True, type="AttentionMixer")))
+model = dict(neck=dict(mixer=dict(_delete_=True, type="mmseg_mamba.AttentionMixer")))

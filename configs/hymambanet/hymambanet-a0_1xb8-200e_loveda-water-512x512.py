@@ -2,6 +2,6 @@
 _base_ = "hymambanet-a1_1xb8-200e_loveda-water-512x512.py"
 
 model = dict(
-    backbone=dict(block=dict(_delete_=True, type="PlainUNetBlock")),
-    decode_head=dict(block=dict(_delete_=True, type="PlainUNetBlock")),
+    backbone=dict(block=dict(_delete_=True, type="mmseg_mamba.PlainUNetBlock")),
+    decode_head=dict(block=dict(_delete_=True, type="mmseg_mamba.PlainUNetBlock")),
 )

@@ -2,5 +2,6 @@
 _base_ = "ldmnet-s-aff-4way_1xb2-300k_mastr1325-512x512.py"
 
 model = dict(
-    backbone=dict(_delete_=True, type="DDRNetTrunk"), neck=dict(in_channels=(128, 256, 512))
+    backbone=dict(_delete_=True, type="mmseg_mamba.DDRNetTrunk"),
+    neck=dict(in_channels=(128, 256, 512)),
 )

@@ -6,5 +6,7 @@ _base_ = [
 
 runner_type = "PixelRunner"
 model = dict(
-    decode_head=dict(type="RandomForestHead", num_classes=2, trees=150, depth=90, max_pixels=40_000)
+    decode_head=dict(
+        type="mmseg_mamba.RandomForestHead", num_classes=2, trees=150, depth=90, max_pixels=40_000
+    )
 )

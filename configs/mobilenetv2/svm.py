@@ -5,4 +5,6 @@ _base_ = [
 ]
 
 runner_type = "PixelRunner"
-model = dict(decode_head=dict(type="SupportVectorHead", num_classes=2, C=10.0, max_pixels=4000))
+model = dict(
+    decode_head=dict(type="mmseg_mamba.SupportVectorHead", num_classes=2, C=10.0, max_pixels=4000)
+)

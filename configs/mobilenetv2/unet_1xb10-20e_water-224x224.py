@@ -7,7 +7,6 @@ _base_ = [
 ]
 
 model = dict(
-    data_preprocessor=dict(size=(224, 224)),
     backbone=dict(base_channels=32, upsample_cfg=dict(type="DeconvModule", kernel_size=2)),
     decode_head=dict(
         in_channels=32,

@@ -4,5 +4,3 @@ _base_ = [
     "../_base_/schedules/quick.py",
     "../_base_/default_runtime.py",
 ]
-
-model = dict(data_preprocessor=dict(size=(256, 256)))

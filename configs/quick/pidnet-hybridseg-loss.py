@@ -4,15 +4,15 @@ _base_ = "pidnet.py"
 detail, replaced, boundary, near_boundary = _base_.model.decode_head.loss_decode
 model = dict(
     decode_head=dict(
-        type="MultiLossPIDHead",
+        type="mmseg_mamba.MultiLossPIDHead",
         loss_decode=[
             detail,
-            dict(type="PixelCrossEntropyLoss", class_weight="from_data"),
+            dict(type="mmseg_mamba.PixelCrossEntropyLoss", class_weight="from_data"),
             boundary,
             near_boundary,
-            dict(type="ClassDiceLoss"),
-            dict(type="StructureLoss", loss_weight=0.1),
-            dict(type="EdgeLoss", loss_weight=0.2),
+            dict(type="mmseg_mamba.ClassDiceLoss"),
+            dict(type="mmseg_mamba.StructureLoss", loss_weight=0.1),
+            dict(type="mmseg_mamba.EdgeLoss", loss_weight=0.2),
         ],
     )
 )

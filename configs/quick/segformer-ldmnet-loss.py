@@ -1,4 +1,4 @@
 _base_ = "segformer.py"
 
-mining = dict(type="HardPixelCrossEntropyLoss", min_kept=25_000)
-model = dict(decode_head=dict(loss_decode=[mining, dict(type="ClassDiceLoss")]))
+mining = dict(type="mmseg_mamba.HardPixelCrossEntropyLoss", min_kept=25_000)
+model = dict(decode_head=dict(loss_decode=[mining, dict(type="mmseg_mamba.ClassDiceLoss")]))

@@ -30,6 +30,16 @@ def add_precision_option(parser: argparse.ArgumentParser) -> None:
     )  # fmt: skip
 
 
+def add_fast_path_options(parser: argparse.ArgumentParser) -> None:
+    add_precision_option(parser)
+    parser.add_argument(
+        "--no-optimize",
+        dest="optimize",
+        action="store_false",
+        help="run the network as it was built",
+    )
+
+
 def add_config_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--cfg-options", nargs="+", action=_Settings, default={}, metavar="KEY=VALUE",

@@ -10,7 +10,7 @@ from ..prediction.jobs import Prediction
 from ..prediction.video.objects import Polygon
 from ..utils.console import new_console, say
 from ..utils.errors import IncompleteError, InputError
-from .options import add_device_option, add_import_option, add_precision_option, keywords
+from .options import add_device_option, add_fast_path_options, add_import_option, keywords
 from .printing import print_predicted
 
 
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--min-size", type=int, default=0, metavar="PIXELS", help="remove smaller specks and holes"
     )
     add_device_option(parser)
-    add_precision_option(parser)
+    add_fast_path_options(parser)
     add_import_option(parser)
 
     option = parser.add_argument_group("georeferenced scenes").add_argument

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .. import api
 from ..utils.console import say
-from .options import add_precision_option, add_run_options, keywords
+from .options import add_fast_path_options, add_run_options, keywords
 from .printing import print_tested
 
 
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="write the predicted masks")
     parser.add_argument("--show-dir", type=Path, metavar="DIR", help="write overlay pictures")
     parser.add_argument("--tta", action="store_true", help="average over flips and three scales")
-    add_precision_option(parser)
+    add_fast_path_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

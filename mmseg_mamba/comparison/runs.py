@@ -88,9 +88,14 @@ def _run_of(report: dict[str, Any], metrics_file: Path, label: str) -> Run:
             *(str(trained_in / name) for name in (CONFIG_FILE, last_part(str(checkpoint)))),
             *("--data", *report["data"], "--split", report["split"]),
             *(["--tta"] if report["tta"] else []),
+            *(["--cfg-options", *options] if (options := _test_options(report)) else []),
             *(["--work-dir", str(work_dir)] if trained_in != work_dir else []),
         ],
     )
+
+
+def _test_options(report: Mapping[str, Any]) -> list[str]:
+    return [f"{key}={value}" for key, value in report.get("cfg_options", {}).items()]
 
 
 def _number(value: float | None) -> float | None:
@@ -120,6 +125,7 @@ def _conditions(report: Mapping[str, Any], settings: Mapping[str, str]) -> dict[
         else kept,
         "Input": "x".join(map(str, timing["network_input"] or ["native"])),
         "TTA": "yes" if report["tta"] else "no",
+        "Test options": " ".join(_test_options(report)) or "none",
         "Device": timing["device"],
         "Test precision": report["precision"],
     }

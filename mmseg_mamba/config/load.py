@@ -1,7 +1,10 @@
 """Finds and loads configs, and reaches into their parts."""
 
+import ast
+import copy
 import difflib
 import inspect
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +23,10 @@ _OPTIONAL_SETTINGS = (
     "model_wrapper_cfg", "activation_checkpointing", "efficient_conv_bn_eval", "custom_imports",
     "amp",
 )  # fmt: skip
+_PIPELINE_USERS = {
+    "train_pipeline": ("train_dataloader",),
+    "test_pipeline": ("val_dataloader", "test_dataloader"),
+}
 _LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 
 
@@ -57,8 +64,44 @@ def load_config(name: str | Path, options: Mapping[str, Any] | None = None) -> C
                 f"--cfg-options can't set {key}: {path} has no such setting. Give its whole "
                 "path, as in train_cfg.max_iters or optim_wrapper.optimizer.lr."
             )
+    for name in _PIPELINE_USERS:
+        if _last_changes_only_the_name(path, name):
+            _use_pipeline(config, name)
     apply_options(config, options or {})
+    for name in _PIPELINE_USERS:
+        own = {key: v for key, v in (options or {}).items() if key.partition(".")[0] == name}
+        for loader in _PIPELINE_USERS[name] if own else ():
+            if config.get(loader):
+                holder = Config({name: copy.deepcopy(dataset_of(config[loader]).pipeline)})
+                apply_options(holder, own)
+                dataset_of(config[loader]).pipeline = holder[name]
     return config
+
+
+def _use_pipeline(config: Config, name: str) -> None:
+    for loader in filter(config.get, _PIPELINE_USERS[name]):
+        dataset_of(config[loader]).pipeline = copy.deepcopy(config[name])
+
+
+def _last_changes_only_the_name(path: Path, name: str) -> bool | None:
+    """Whether the last file to set pipeline `name` did not give it to a loader; None if none did.
+
+    A loader keeps the pipeline that its own file gave it, so MMEngine would ignore that change.
+    """
+    tree = ast.parse(path.read_bytes())
+    loaders, bases, sets_name = _PIPELINE_USERS[name], [], False
+    for statement in tree.body:
+        code = ast.unparse(statement)
+        if code.startswith(loaders) and "pipeline" in code:
+            return False
+        sets_name = sets_name or bool(re.match(rf"(_base_\.)?{name}\b", code))
+        if isinstance(statement, ast.Assign) and code.startswith("_base_ ="):
+            bases = as_list(ast.literal_eval(statement.value))
+    if sets_name:
+        return True
+    files = (path.parent / base for base in bases if base.endswith(".py") and "::" not in base)
+    answers = (_last_changes_only_the_name(file, name) for file in files)
+    return next((answer for answer in answers if answer is not None), None)
 
 
 def apply_options(config: Config, options: Mapping[str, Any]) -> None:
@@ -104,3 +147,7 @@ def default_work_dir(config: Config, folders: Sequence[str | Path] = ()) -> Path
     """The config's own work dir, or else `work_dirs/<config>[_<data>]`."""
     names = [Path(config.filename).stem, *(Path(folder).resolve().name for folder in folders[:3])]
     return Path(config.get("work_dir") or Path("work_dirs", "_".join(names)))
+
+
+def as_list(parts: Any) -> list[Any]:
+    return [] if parts is None else list(parts) if isinstance(parts, list | tuple) else [parts]

@@ -11,6 +11,8 @@ from ..model_file import network_config
 from ..utils.errors import InputError
 from .load import dataset_of, is_folder_dataset, loaders_of, pipelines_of
 
+DEFAULT_CROP = (256, 256)
+
 _LOADING_STEPS = ("LoadBands", "LoadImageFromFile", "LoadLabels", "LoadAnnotations")
 _RESIZING_STEPS = ("Resize", "AlignedResize")
 _RESIZE_SETTINGS = {"type", "_scope_", "scale", "keep_ratio"}
@@ -39,9 +41,36 @@ def stated_spec(config: Config) -> InputSpec:
     return spec.with_mmseg_settings(network_config(config))
 
 
+def _training_steps(config: Config) -> list[ConfigDict]:
+    loader = config.get("train_dataloader")
+    return dataset_of(loader).get("pipeline", []) if loader else []
+
+
+def has_crop(config: Config) -> bool:
+    return any(step["type"] == "RandomCrop" for step in _training_steps(config))
+
+
 def stated_crop(config: Config) -> Size | None:
-    steps = dataset_of(config.train_dataloader).pipeline
-    return next((step["crop_size"] for step in steps if step["type"] == "RandomCrop"), None)
+    """The size of a training sample, if the recipe's crop or else its preprocessor gives one."""
+    crops = (step["crop_size"] for step in _training_steps(config) if step["type"] == "RandomCrop")
+    crop = next(crops, None) or (config.model.get("data_preprocessor") or {}).get("size")
+    return (crop, crop) if isinstance(crop, int) else crop
+
+
+def training_size(config: Config) -> Size:
+    """The size of a training sample, as far as that is known without the data."""
+    steps = (step for step in _training_steps(config) if step["type"] in _RESIZING_STEPS)
+    scale = next((step.get("scale") for step in steps), None)
+    resized = None if has_crop(config) or not isinstance(scale, list | tuple) else scale[::-1]
+    return stated_crop(config) or resized or DEFAULT_CROP
+
+
+def stated_bands(config: Config) -> list[int] | None:
+    steps = (step for pipeline in pipelines_of(config) for step in pipeline)
+    choices = {tuple(s["bands"]) for s in steps if s["type"] == "LoadBands" and s.get("bands")}
+    if len(choices) > 1:
+        raise InputError(f"The pipelines of {config.filename} load different bands: {choices}.")
+    return list(choices.pop()) if choices else None
 
 
 def apply_bands(config: Config, spec: InputSpec) -> None:
@@ -68,20 +97,32 @@ def _is_order_blind(step: Mapping) -> bool:
 def apply_size_rule(config: Config, spec: InputSpec, crop: Size) -> None:
     """Have the model and every pipeline follow the spec's size rule, and train on `crop`."""
     config.model.test_cfg = spec.mmseg_test_cfg(config.model.get("test_cfg"))
-    padded = crop if spec.tile else tuple(side + -side % spec.size_divisor for side in crop)
-    config.model.data_preprocessor.update(size=padded, size_divisor=None)
+    apply_crop(config, spec, crop)
     trained_on = [config.get("train_pipeline"), dataset_of(config.train_dataloader).pipeline]
     for pipeline in pipelines_of(config):
         kinds = [step["type"] for step in pipeline]
         # Scores are taken at the label's own size, so only training resizes the labels.
         in_training = any(pipeline is other for other in trained_on)
         kind, after = ("AlignedResize", "LoadLabels") if in_training else ("Resize", "LoadBands")
-        if spec.resize and not spec.tile and not set(_RESIZING_STEPS) & set(kinds):
+        if spec.resize and not set(_RESIZING_STEPS) & set(kinds):
             step = ConfigDict(type=kind, scale=tuple(spec.resize[::-1]), keep_ratio=spec.keep_ratio)
             pipeline.insert(kinds.index(after) + 1, step)
-        for step in pipeline:
-            if step["type"] == "RandomCrop":
-                step["crop_size"] = crop
+
+
+def apply_crop(config: Config, spec: InputSpec, crop: Size) -> None:
+    """Crop training samples to `crop`, and pad smaller ones to it unless the recipe pads them."""
+    for step in (step for pipeline in pipelines_of(config) for step in pipeline):
+        if step["type"] == "RandomCrop":
+            step["crop_size"] = crop
+    preprocessor = config.model.data_preprocessor
+    if (size := preprocessor.get("size")) and (size[0] < crop[0] or size[1] < crop[1]):
+        raise InputError(
+            f"The preprocessor's size, {size[0]}x{size[1]}, is smaller than the training samples, "
+            f"{crop[0]}x{crop[1]}. It can only pad them; leave it out, or crop to that size."
+        )
+    if not size:
+        divisor = preprocessor.get("size_divisor") or (1 if spec.tile else spec.size_divisor)
+        preprocessor.update(size=tuple(side + -side % divisor for side in crop), size_divisor=None)
 
 
 def add_augmentation(config: Config, viewpoint: str) -> None:

@@ -20,9 +20,9 @@ from ..models.logits import DEFAULT_THRESHOLD
 from ..utils.console import lazy_progress, say
 from ..utils.errors import InputError
 from ..utils.text import printable
-from .load import dataset_of, is_folder_dataset, loaders_of
-from .pipelines import apply_bands, stated_spec
-from .size_rule import fit_size_rule, is_size_rule_open
+from .load import as_list, dataset_of, is_folder_dataset, loaders_of
+from .pipelines import apply_bands, apply_crop, stated_bands, stated_spec, training_size
+from .size_rule import complete_size_rule, fit_size_rule, is_size_rule_open
 
 T = TypeVar("T")
 
@@ -42,8 +42,14 @@ def resolve(config: Config, resumed: InputSpec | None = None) -> Resolved:
     _choose_workers(config)
     if resumed and resumed.mean is not None and "data_preprocessor" in config.model:
         config.model.data_preprocessor.update(mean=resumed.mean, std=resumed.std)
+        if not resumed.bgr and not config.model.data_preprocessor.get("rgb_to_bgr"):
+            config.model.data_preprocessor.setdefault("bgr_to_rgb", True)
     spec, training = stated_spec(config), dataset_of(config.train_dataloader)
+    is_first = "resolved_for" not in config
     if not is_folder_dataset(training):
+        preprocessor = config.model.get("data_preprocessor")
+        if preprocessor and not (preprocessor.get("size") or preprocessor.get("size_divisor")):
+            apply_crop(config, spec, training_size(config))
         return Resolved(spec, [])
 
     surveys = _survey_folders(config, training)
@@ -58,16 +64,17 @@ def resolve(config: Config, resumed: InputSpec | None = None) -> Resolved:
     statistics = band_statistics(readings)
     spec = _with_data_facts(spec, surveys, split, statistics)
     spec = _fit_normalisation(config, spec, statistics)
+    declared = _agreed("'resize' settings", surveys, [folder.spec.resize for folder in folders])
     if is_size_rule_open(config):
-        sizes = [folder.spec.resize for folder in folders]
-        declared = _agreed("'resize' settings", surveys, sizes)
         spec = fit_size_rule(config, spec, readings, declared, resumed)
+    elif is_first:
+        spec = complete_size_rule(config, spec, declared)
     apply_bands(config, spec)
     weigh_classes(config.model, class_pixels)
     fit_network(config.model, len(names), spec.band_count)
     for dataset in map(dataset_of, loaders_of(config)):
         if dataset.get("split") == "test" and not all(f.has_labels("test") for f in folders):
-            dataset.split = "val"  # for MMSeg's own test script
+            dataset.split, config.test_falls_back = "val", True  # for MMSeg's own test script
         dataset.data_root = _absolute(dataset.get("data_root"))
         if len({str(folder.legend.as_plain_data()) for folder in folders}) == 1:
             dataset.legend = folders[0].legend.as_plain_data()
@@ -79,6 +86,14 @@ def _survey_folders(config: Config, training: ConfigDict) -> list[Survey]:
     folders = open_folders(
         training.get("data_root"), training.get("preset"), training.get("legend")
     )
+    bands = stated_bands(config)
+    for folder in folders:
+        if bands and folder.spec.bands not in (None, tuple(bands)):
+            raise InputError(
+                f"{config.filename} loads the bands {bands}, but the dataset.yaml of {folder.root} "
+                f"chooses {folder.spec.bands}. Leave out one of the two."
+            )
+        folder.spec = replace(folder.spec, bands=tuple(bands) if bands else folder.spec.bands)
     roots = _absolute(training.data_root)
     if config.setdefault("resolved_for", roots) != roots and not config.get("resume"):
         raise InputError(
@@ -135,12 +150,12 @@ def fit_network(network: ConfigDict, classes: int, band_count: int) -> None:
     """Size a network's first and last layers."""
     if band_count != 3 or "in_channels" in network.backbone:
         network.backbone.in_channels = band_count
-    for head in _as_list(network.decode_head) + _as_list(network.get("auxiliary_head")):
+    for head in as_list(network.decode_head) + as_list(network.get("auxiliary_head")):
         head.num_classes = classes
         if head.get("out_channels") == 1 and classes == 2:
             head.setdefault("threshold", DEFAULT_THRESHOLD)
         elif head.pop("out_channels", None) == 1:
-            for loss in _as_list(head.get("loss_decode")):
+            for loss in as_list(head.get("loss_decode")):
                 if loss.get("use_sigmoid"):
                     loss.use_sigmoid = False
 
@@ -151,14 +166,10 @@ def weigh_classes(network: ConfigDict, pixels: np.ndarray) -> None:
     The weights average 1. The plain inverse would make a model over-predict every rare class.
     """
     weights = np.where(pixels > 0, 1 / np.sqrt(np.maximum(pixels, 1)), 0)
-    for head in _as_list(network.decode_head) + _as_list(network.get("auxiliary_head")):
-        for loss in _as_list(head.get("loss_decode")):
+    for head in as_list(network.decode_head) + as_list(network.get("auxiliary_head")):
+        for loss in as_list(head.get("loss_decode")):
             if loss.get("class_weight") == "from_data":
                 loss.class_weight = (weights / np.average(weights, weights=pixels)).tolist()
-
-
-def _as_list(parts: ConfigDict | list[ConfigDict] | None) -> list[ConfigDict]:
-    return [] if parts is None else list(parts) if isinstance(parts, list | tuple) else [parts]
 
 
 def _absolute(roots: str | Sequence[str] | None) -> str | list[str] | None:
@@ -192,7 +203,7 @@ def _fit_normalisation(config: Config, spec: InputSpec, bands: BandStatistics) -
         if len(preprocessor.mean) not in (1, len(bands.mean)):
             raise InputError(
                 f"The config normalises {len(preprocessor.mean)} bands, but the data has "
-                f"{len(bands.mean)}. Add --cfg-options model.data_preprocessor.mean=None."
+                f"{len(bands.mean)}. Set the preprocessor's mean and std to None, to learn them."
             )
         return spec
     offset, scale = bands.mean, bands.std
@@ -202,9 +213,14 @@ def _fit_normalisation(config: Config, spec: InputSpec, bands: BandStatistics) -
         scale = np.full_like(scale, 255) if eight_bit else bands.maximum - bands.minimum
     # A band that never changes has no scale, only rounding error.
     scale = np.where(bands.maximum > bands.minimum, scale, np.maximum(np.abs(offset), 1))
-    spec = replace(spec, mean=offset.tolist(), std=scale.tolist(), bgr=False)
-    preprocessor.update(mean=spec.mean, std=spec.std, bgr_to_rgb=True)
-    return spec
+    # A network takes RGB unless the recipe says otherwise, and its statistics are in its own order.
+    reverses = preprocessor.get("rgb_to_bgr") or preprocessor.setdefault("bgr_to_rgb", True)
+    bgr = spec.band_count == 3 and not reverses
+    mean, std = (values[:: -1 if bgr else 1].tolist() for values in (offset, scale))
+    preprocessor.update(mean=mean, std=preprocessor.get("std") or std)
+    if len(preprocessor.std) not in (1, spec.band_count):
+        raise InputError(f"The config's std has {len(preprocessor.std)} values, not {len(mean)}.")
+    return replace(spec, mean=mean, std=preprocessor.std, bgr=bgr)
 
 
 def _choose_workers(config: Config) -> None:

@@ -15,9 +15,17 @@ from ..utils.console import say
 from ..utils.errors import InputError
 from ..utils.tiling import usual_stride
 from .load import dataset_of, is_folder_dataset, loaders_of
-from .pipelines import add_augmentation, apply_size_rule, stated_crop, stated_spec
+from .pipelines import (
+    DEFAULT_CROP,
+    add_augmentation,
+    apply_crop,
+    apply_size_rule,
+    has_crop,
+    stated_crop,
+    stated_spec,
+    training_size,
+)
 
-_DEFAULT_CROP = (512, 512)
 _WHOLE_CROPS = 2.65  # an image is seen whole in at most this many times the pixels of a crop
 _CUT_OUT_SCALE = 1.5  # of the crop's sides
 _STEP = 32  # sides are multiples of this, which every network's strides divide
@@ -40,6 +48,23 @@ def use_size(config: Config, size: Sequence[int | str] | str) -> None:
     config.input_size = tuple(map(int, words)) if is_pair else _NATIVE
 
 
+def complete_size_rule(config: Config, spec: InputSpec, declared: Size | None) -> InputSpec:
+    """Fill in the gaps of a recipe that states whether its network runs whole or in tiles."""
+    if declared and (
+        spec.resize or not has_crop(config) or config.get("runner_type") == "PixelRunner"
+    ):
+        if list(declared) != spec.resize:
+            say("The recipe states its own size, which is used in place of dataset.yaml's resize.")
+        declared = None
+    if declared:
+        spec = replace(spec, resize=list(declared))
+        apply_size_rule(config, spec, _crop_within(config, declared))
+    else:
+        apply_crop(config, spec, training_size(config))
+    add_augmentation(config, "camera")  # the steps that suit any viewpoint
+    return spec
+
+
 class _Choice(NamedTuple):
     resize: Size | None  # None is native scale
     crop: Size | None  # in training, of the resized image
@@ -60,9 +85,9 @@ def fit_size_rule(
     given, frames = config.pop("input_size", None), camera_evidence(readings)
     if given is not None:
         size = None if given == _NATIVE else given
-        choice = _Choice(size, size, "--size says so")
+        choice = _Choice(size, size and _crop_within(config, size), "--size says so")
     elif declared is not None:
-        choice = _Choice(declared, declared, "dataset.yaml says so")
+        choice = _Choice(declared, _crop_within(config, declared), "dataset.yaml says so")
     else:
         choice = _from_images(config, spec, readings, frames)
         if resumed and spec.resize is None and resumed.resize != choice.resize:
@@ -86,18 +111,25 @@ def _from_images(
     assert spec.median_size is not None
     if spec.resize is not None:
         return _Choice(None, None, "the recipe resizes the images itself")
-    crop = stated_crop(config)
-    pixels = math.prod(crop or _DEFAULT_CROP)
+    crop, crops = stated_crop(config) or DEFAULT_CROP, has_crop(config)
+    pixels = math.prod(crop)
     scale = math.sqrt(_WHOLE_CROPS * pixels / math.prod(spec.median_size))
     if frames:
         height, width = (_rounded(side * min(scale, 1)) for side in spec.median_size)
         # Training crops strips of the full height, in which a class keeps its usual place.
-        strip = (height, min(width, _rounded(pixels / height)) if crop else width)
+        strip: Size = (height, min(width, _rounded(pixels / height)) if crops else width)
+        strip = _crop_within(config, (height, width)) if stated_crop(config) else strip
         return _Choice([height, width], strip, f"{frames}, as a camera's frames do")
-    if crop and scale >= 1 and are_cut_outs(readings):
+    if crops and scale >= 1 and are_cut_outs(readings):
         size = [_rounded(side * _CUT_OUT_SCALE) for side in crop]
         return _Choice(size, crop, "the images are small and of many sizes, as if cut to a subject")
     return _Choice(None, None, "the images look like views from above")
+
+
+def _crop_within(config: Config, size: Size) -> Size:
+    """The whole of an image that is resized to `size`, unless the recipe states a crop."""
+    crop = stated_crop(config) if has_crop(config) else None
+    return tuple(np.minimum(crop or size, size).tolist())
 
 
 def _rounded(side: float) -> int:
@@ -108,7 +140,7 @@ def _with_tiles(config: Config, spec: InputSpec) -> tuple[InputSpec, tuple[int, 
     """Tiles of the recipe's crop, cut down to the images so that little of them is padding."""
     assert spec.largest_size is not None
     largest = [side + -side % _STEP for side in spec.largest_size]
-    crop = tuple(np.minimum(stated_crop(config) or _DEFAULT_CROP, largest).tolist())
+    crop = tuple(np.minimum(stated_crop(config) or DEFAULT_CROP, largest).tolist())
     stated = config.model.get("test_cfg") or {}
     stride = stated.get("stride", tuple(map(usual_stride, crop)))
     return replace(spec, tile=stated.get("crop_size", crop), stride=stride), crop

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ _SLIPS = {
     r"[\[,] *#[0-9A-Fa-f]{6}": _NEEDS_QUOTES,
     r"^[^:#]+:[^ ]": "put a space after the colon",
 }
+_DEEPEST, _MOST_VALUES, _MOST_BYTES = 12, 100_000, 10**6
 _NOTHING: tuple[object, ...] = ("", "null", "~", [])
 
 
@@ -42,12 +44,29 @@ class FolderSpec:
 class _TextLoader(yaml.BaseLoader):
     """Keeps every scalar as text, so that a class named `no` or a suffix `_01` survives."""
 
+    depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Refuse nesting and aliases that would take more time or memory than any real file."""
+        self.depth += 1
+        if self.depth > _DEEPEST:
+            raise ValueError("it is nested too deeply")
+        node: Any = super().compose_node(parent, index)
+        self.depth -= 1
+        if not hasattr(node, "count"):  # an alias gives a node that has been counted
+            parts = node.value if isinstance(node, yaml.CollectionNode) else []
+            parts = chain(*parts) if isinstance(node, yaml.MappingNode) else parts
+            node.count = 1 + sum(part.count for part in parts)
+        if node.count > _MOST_VALUES:
+            raise ValueError(f"it holds more than {_MOST_VALUES} values")
+        return node
+
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        keys = [key.value for key, _ in node.value]
-        for index, key in enumerate(keys):
-            if key in keys[:index]:
-                line = node.value[index][0].start_mark.line + 1
-                raise ValueError(f"{key!r} is given again on line {line}")
+        seen = set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in seen:
+                raise ValueError(f"{key.value!r} is given again on line {key.start_mark.line + 1}")
+            seen.add(key.value)
         return super().construct_mapping(node, deep)
 
 
@@ -58,6 +77,8 @@ def read_spec(root: Path) -> FolderSpec:
     if path is None:
         return FolderSpec()
     try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise ValueError("it is larger than 1 MB")
         return _parse(yaml.load(path.read_bytes(), _TextLoader) or {})
     except yaml.reader.ReaderError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8.") from None

@@ -34,6 +34,8 @@ def naming_errors(path: object, failure: str = "can't be read as a raster") -> I
 
     try:
         yield
+    except UnicodeError:
+        raise InputError(f"{path} {failure}: GDAL needs a name in UTF-8.") from None
     except (RasterioError, CPLE_BaseError) as error:
         raise InputError(f"{path} {failure}: {error.__cause__ or error}") from None
 

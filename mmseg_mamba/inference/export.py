@@ -23,7 +23,8 @@ from ..utils.errors import InputError
 from ..utils.tiling import usual_stride
 from .backends.onnx import CARD_KEY, HEAD_KEY, OnnxBackend
 from .backends.torch import load_network
-from .normaliser import Normaliser, preprocessor_spec
+from .normaliser import Normaliser
+from .optimize.fold import fold_norms
 from .predictor import Predictor
 
 _OPSET = 18
@@ -42,9 +43,7 @@ class _Whole(nn.Module):
     def __init__(self, network: EncoderDecoder, spec: InputSpec) -> None:
         super().__init__()
         self.network = network
-        self.normaliser = Normaliser(
-            preprocessor_spec(spec, network.data_preprocessor), torch.device("cpu")
-        )
+        self.normaliser = Normaliser(spec, torch.device("cpu"))
 
     def forward(self, sized: Tensor) -> Tensor:
         inputs = self.normaliser.normalise(sized)
@@ -65,10 +64,10 @@ def export_onnx(model: Path, out: Path, size: tuple[int, int] | None = None) -> 
     if out.suffix.lower() != ".onnx":
         raise InputError(f"{out} must end in .onnx.")
     card, weights = read_model(model)
-    network = load_network(card, weights, model)
+    network = fold_norms(load_network(card, weights, model))
     if isinstance(network.decode_head, FittedHead):
         raise InputError(f"{model} is not a neural network, and can't be exported.")
-    reference = Predictor.from_card(card, weights, model, "cpu", "float32")
+    reference = Predictor.from_card(card, weights, model, "cpu", "float32", optimize=False)
     spec, runs_at = card.input, size or _own_size(card.input)
     if size is not None and spec.resize is None:
         spec = replace(spec, tile=list(size), stride=list(map(usual_stride, size)))

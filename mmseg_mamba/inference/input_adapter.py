@@ -10,6 +10,7 @@ from ..input_spec import InputSpec
 from ..io.images import LoadedImage
 from ..utils.errors import InputError
 
+_SAMPLED_SIDE = 48
 _FAR = 1.5  # deviations of the training pixels
 
 
@@ -49,8 +50,9 @@ class InputAdapter:
         return image
 
     def warnings(self, sample: LoadedImage) -> list[str]:
-        """Describe how a converted sample of a scene differs from the training data."""
-        pixels = sample.pixels.reshape(-1, self.spec.band_count)
+        """Describe how a converted image differs from the training data."""
+        step = max(sample.pixels.shape[:2]) // _SAMPLED_SIDE + 1
+        pixels = sample.pixels[::step, ::step].reshape(-1, self.spec.band_count)
         pixels = pixels[~np.isnan(pixels[:, 0])]
         if self.spec.band_means is None or not len(pixels):
             return []

@@ -1,32 +1,35 @@
 """Turns images into the tensor that a network takes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from mmseg.models import SegDataPreProcessor
+from mmseg.structures import SegDataSample
 from torch import Tensor, nn
 
 from ..input_spec import InputSpec
 from ..models.data_preprocessor import BandPreProcessor
-from ..utils.errors import InputError
 
 
-def preprocessor_spec(spec: InputSpec, preprocessor: nn.Module) -> InputSpec:
-    """`spec`, corrected for a preprocessor class of the user's, which may have its own defaults."""
+def normaliser_for(
+    spec: InputSpec, preprocessor: nn.Module, device: torch.device
+) -> Callable[[Sequence[np.ndarray]], Tensor]:
+    """Our faster normaliser if it is known to do what `preprocessor` does, and else that itself."""
     if type(preprocessor) in (BandPreProcessor, SegDataPreProcessor):
-        return spec
-    if not isinstance(preprocessor, SegDataPreProcessor):
-        raise InputError(f"{type(preprocessor).__name__} is not a preprocessor that we can run.")
-    settings = {name: values.flatten().tolist() for name, values in preprocessor.named_buffers()}
-    settings.update(
-        bgr_to_rgb=preprocessor.channel_conversion,
-        test_cfg=preprocessor.test_cfg,
-        pad_val=preprocessor.pad_val,
-    )
-    network = {"data_preprocessor": settings, "test_cfg": spec.mmseg_test_cfg(None)}
-    return spec.with_mmseg_settings(network)
+        return Normaliser(spec, device)
+
+    def preprocess(images: Sequence[np.ndarray]) -> Tensor:
+        in_mmseg_order = (image[..., ::-1] if spec.band_count == 3 else image for image in images)
+        inputs = [torch.from_numpy(image.transpose(2, 0, 1).copy()) for image in in_mmseg_order]
+        shapes = dict.fromkeys(("img_shape", "ori_shape"), images[0].shape[:2])
+        samples = [SegDataSample(metainfo=shapes) for _ in images]
+        return preprocessor({"inputs": inputs, "data_samples": samples}, False)[
+            "inputs"
+        ].nan_to_num()
+
+    return preprocess
 
 
 class Normaliser:

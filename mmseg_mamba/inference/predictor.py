@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from torch import Tensor
 
 from ..compat import usable_device
 from ..io.image_files import is_scene
 from ..io.images import LoadedImage, image_from_array, read_image
 from ..model_file import ModelCard, read_model
-from ..utils.errors import InputError
+from ..utils.errors import InputError, warn_of
 from .backends.base import InferenceBackend
 from .backends.onnx import OnnxBackend
-from .backends.torch import TorchBackend, load_network
+from .backends.torch import TorchBackend
 from .input_adapter import InputAdapter
 from .scene import SceneOptions, open_scene
 from .streaming import Block, mask_blocks
@@ -39,9 +39,11 @@ class Predictor:
             or one for each band.
         precision: "float32", "float16" or "bfloat16". "auto" takes a half type if the hardware
             has it and training found that it gives this model's masks.
+        optimize: False runs the network exactly as it was built, in place of the fast path.
     """
 
     backend: InferenceBackend
+    _has_warned_of_arrays = False
 
     def __init__(
         self,
@@ -51,14 +53,15 @@ class Predictor:
         scale: Numbers = None,
         offset: Numbers = None,
         precision: str = "auto",
+        optimize: bool = True,
     ) -> None:
         if Path(model).suffix.lower() == ".onnx":
             self.backend = exported = OnnxBackend(Path(model), device, precision)
             self.card = exported.card
         else:
             self.card, weights = read_model(Path(model))
-            network = load_network(self.card, weights, model)
-            self.backend = TorchBackend(self.card, network, usable_device(device), precision)
+            device = usable_device(device)
+            self.backend = TorchBackend(self.card, weights, model, device, precision, optimize)
         spec = self.card.input
         if bands is None and spec.bands_vary:
             raise InputError(
@@ -76,10 +79,11 @@ class Predictor:
         source: object,
         device: str | torch.device | None = None,
         precision: str = "auto",
+        optimize: bool = True,
     ) -> "Predictor":
-        predictor, network = cls.__new__(cls), load_network(card, weights, source)
+        predictor, device = cls.__new__(cls), usable_device(device)
         predictor.card, predictor.adapter = card, InputAdapter(card.input, card.input.bands)
-        predictor.backend = TorchBackend(card, network, usable_device(device), precision)
+        predictor.backend = TorchBackend(card, weights, source, device, precision, optimize)
         return predictor
 
     @property
@@ -92,21 +96,30 @@ class Predictor:
         """An RGB colour for each class."""
         return self.card.palette
 
-    def __call__(self, image: Source) -> np.ndarray:
+    def __call__(self, image: Source, name: str = "The array") -> np.ndarray:
         """`(H, W)` uint8 class ids of a file or an `(H, W, bands)` RGB array; 255 is no data."""
         if isinstance(image, str | os.PathLike) and is_scene(Path(image)):
             with open_scene(Path(image), self.adapter, SceneOptions()) as scene:
+                warn_of(image, scene.input_warnings())
                 blocks = mask_blocks(self.backend, scene.plan, scene.read)
                 return _assemble(blocks, scene.raster.shape)
-        return self.segment(self.read(image))
+        loaded = self.read(image, name)
+        if isinstance(image, str | os.PathLike):
+            warn_of(image, self.adapter.warnings(loaded))
+        elif not self._has_warned_of_arrays:  # once, since they may be the frames of a video
+            unusual = self.adapter.warnings(loaded)
+            self._has_warned_of_arrays = bool(unusual)
+            warn_of(name, unusual)
+        return self.segment(loaded)
 
     def read(self, image: Source, name: str = "The array") -> LoadedImage:
         """Take the model's bands from a file or an array, refusing pixels on another scale."""
         bands, count = self.adapter.bands, self.card.input.band_count
         if isinstance(image, str | os.PathLike):
             return self.adapter.convert(read_image(Path(image), bands, count), image)
-        if isinstance(image, Image.Image) and image.mode in _NOT_PIXEL_VALUES:
-            image = image.convert("RGB")
+        if isinstance(image, Image.Image):
+            image = ImageOps.exif_transpose(image)
+            image = image.convert("RGB") if image.mode in _NOT_PIXEL_VALUES else image
         return self.adapter.convert(
             image_from_array(np.asanyarray(image), name, bands, count), name
         )

@@ -15,7 +15,7 @@ from ..utils.errors import InputError
 from .input_adapter import InputAdapter
 from .tile_plan import plan_tiles
 
-_LARGEST_TILE = 4096
+_LARGEST_TILE, _SAMPLE_SIDE = 4096, 256
 _SIMILAR_PIXEL_SIZE, _FARTHEST_RESAMPLING = 1.5, 8.0
 _LEAST_CACHE = 2**24
 
@@ -81,6 +81,10 @@ class Scene:
             pixels = with_missing(pixels, cloudy | outside)
         image = image_from_array(pixels, name, None, self.adapter.spec.band_count)
         return self.adapter.convert(image, name)
+
+    def input_warnings(self) -> list[str]:
+        """How the scene's pixel size and values differ from the training data's."""
+        return self.warnings + self.adapter.warnings(self.overview(_SAMPLE_SIDE))
 
     def overview(self, side: int) -> LoadedImage:
         return self.read(None, sample_shape(self.grid.height, self.grid.width, side))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..input_spec import InputSpec, Size
+from ..utils.errors import InputError
 from ..utils.tiling import Axis, plan_axis, usual_stride
 
 # For a model that does not record the size of its training images.
@@ -48,7 +49,7 @@ def plan_tiles(
     zooms = np.full(2, zoom)
     if spec.resize is None and spec.tile is not None:
         sides, steps = np.array(spec.tile), np.array(spec.stride)
-    elif zoom == 1 and tile is None and _is_seen_whole(spec, shape):
+    elif zoom == 1 and tile is None and stride is None and _is_seen_whole(spec, shape):
         return plan_whole(spec, shape)
     else:  # each tile stands for one training image
         seen = spec.median_size or spec.resize or _DEFAULT_TILE
@@ -57,6 +58,8 @@ def plan_tiles(
     if tile is not None:
         sides, steps = np.full(2, tile), np.maximum(tile * steps // sides, 1)
     if stride is not None:
+        if stride > sides.min():
+            raise InputError(f"--stride {stride} would leave gaps between tiles of {sides.min()}.")
         steps = np.full(2, stride)
 
     spans, strides = (np.maximum(each / zooms, 1).round().astype(int) for each in (sides, steps))

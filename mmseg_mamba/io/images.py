@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from ..geo.grid import Grid, Window
 from ..geo.rasters import BandReader, is_transparency, present_bands
 from ..utils.errors import InputError
-from .image_files import is_tiff, open_photo, open_tiff, orientation_of
+from .image_files import JPEG_FORMATS, decode_jpeg, is_tiff, open_photo, open_tiff, orientation_of
 
 # The axes to flip for each EXIF orientation; from 5 on, once the two are swapped.
 _FLIPS = {1: (), 2: (1,), 3: (0, 1), 4: (0,), 5: (), 6: (1,), 7: (0, 1), 8: (0,)}
-_DECODE_AS_RGB = getattr(cv2, "IMREAD_COLOR_RGB", 0)  # from OpenCV 4.11
 
 
 class LoadedImage(NamedTuple):
@@ -50,20 +50,26 @@ def read_image(
 
     with open_photo(path) as photo:
         orientation = orientation_of(photo)
-        # OpenCV, because Pillow cuts 16-bit colour to 8.
-        fourth_wanted = band_count == 4 if bands is None else 4 in bands
-        flags = cv2.IMREAD_UNCHANGED if fourth_wanted else cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
-        as_rgb = _DECODE_AS_RGB and photo.mode == "RGB" and not fourth_wanted
-        flags = cv2.IMREAD_ANYDEPTH | _DECODE_AS_RGB if as_rgb else flags
-        pixels = cv2.imdecode(np.fromfile(path, np.uint8), flags)
+        pixels = _decode(path, photo, band_count == 4 if bands is None else 4 in bands)
+    pixels = np.flip(pixels.swapaxes(0, 1) if orientation > 4 else pixels, _FLIPS[orientation])
+    return image_from_array(pixels, path, bands, band_count)._replace(turned=orientation != 1)
+
+
+def _decode(path: Path, photo: Image.Image, with_fourth_band: bool) -> np.ndarray:
+    """Decode to RGB, without turning. Not with Pillow, which cuts 16-bit colour to 8."""
+    content = path.read_bytes()
+    if photo.format in JPEG_FORMATS:
+        decoded = decode_jpeg(path, content, "GRAY" if photo.mode == "L" else "RGB")
+        if decoded is not None and photo.mode != "CMYK":
+            return decoded
+    without_alpha = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
+    flags = cv2.IMREAD_UNCHANGED if with_fourth_band else without_alpha
+    pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
     if pixels is None:
         raise InputError(f"{path} is cut off or damaged.")
-    if pixels.ndim == 3 and not as_rgb:
-        to_rgb = cv2.COLOR_BGR2RGB if pixels.shape[2] == 3 else cv2.COLOR_BGRA2RGBA
-        pixels = cv2.cvtColor(pixels, to_rgb)
-    if fourth_wanted:  # OpenCV follows EXIF with the other flags only
-        pixels = np.flip(pixels.swapaxes(0, 1) if orientation > 4 else pixels, _FLIPS[orientation])
-    return image_from_array(pixels, path, bands, band_count)._replace(turned=orientation != 1)
+    if pixels.ndim == 2:
+        return pixels
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB if pixels.shape[2] == 3 else cv2.COLOR_BGRA2RGBA)
 
 
 def image_from_array(

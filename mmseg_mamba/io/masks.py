@@ -9,7 +9,7 @@ from PIL import ImageOps
 from ..geo.rasters import palette_of
 from ..utils.errors import InputError
 from ..utils.runs import find_runs
-from .image_files import is_tiff, open_photo, open_tiff
+from .image_files import JPEG_FORMATS, decode_jpeg, is_tiff, open_photo, open_tiff
 
 # A number, or a colour as "#RRGGBB". A grey is always its number, so both spellings match.
 Value = int | float | str
@@ -65,7 +65,9 @@ def read_mask(path: Path) -> Mask:
     with open_photo(path) as photo:
         # Pillow does not say which kind a WebP file is; only the lossless has this chunk.
         lossy_webp = photo.format == "WEBP" and b"VP8L" not in path.read_bytes()
-        lossy = lossy_webp or photo.format in ("JPEG", "MPO")
+        lossy = lossy_webp or photo.format in JPEG_FORMATS
+        if photo.format in JPEG_FORMATS:
+            decode_jpeg(path, path.read_bytes(), "GRAY")  # only to refuse a damaged one
         upright = ImageOps.exif_transpose(photo)
     palette = np.array(upright.getpalette()).reshape(-1, 3) if upright.mode == "P" else None
     pixels = np.atleast_3d(

@@ -10,8 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import filelock
+
 from ..utils.errors import InputError
-from ..utils.files import atomic_write
+from ..utils.files import atomic_write, real_path
 
 _RECORDS = ".mmseg-mamba"
 
@@ -26,7 +28,7 @@ def file_digest(path: Path) -> str:
 
 def _origin(source: Path | None) -> str:
     """Identify a result's input by a hash, so that sharing results does not share paths."""
-    return hashlib.sha256(bytes(source.resolve()) if source else b"").hexdigest()
+    return hashlib.sha256(bytes(real_path(source)) if source else b"").hexdigest()
 
 
 def _record_path(path: Path) -> Path:
@@ -97,6 +99,13 @@ def writing_result(
         _write_record(
             path, source, digest=file_digest(partial), replaces=earlier.digest, notes=notes
         )
+
+
+def result_lock(path: Path) -> filelock.BaseFileLock:
+    """A lock on which other commands wait that are about to write the same result."""
+    lock = _record_path(path).with_suffix(".lock")
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    return filelock.FileLock(lock)
 
 
 def recorded_notes(folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:

@@ -1,12 +1,12 @@
 from typing import Any, Literal
 
 from mmseg.models import SegDataPreProcessor
-from mmseg.registry import MODELS
 
+from ..registry import register_part
 from ..utils.errors import InputError
 
 
-@MODELS.register_module()
+@register_part
 class BandPreProcessor(SegDataPreProcessor):
     """MMSeg's preprocessor for any bands. Missing pixels arrive as NaN and leave as zero.
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 _LIBRARY = torch.library.Library("mmseg_mamba", "DEF")
 
@@ -45,10 +46,38 @@ def define_operator(
 
 
 def differentiable(operator: Any, gradient: type[torch.autograd.Function]) -> Callable[..., Any]:
-    """Return `operator` with the backward pass that `gradient` defines."""
+    """Return `operator` with the backward pass that `gradient` defines, and no forward mode."""
     if not TRACEABLE:
         return gradient.apply
     torch.library.register_autograd(
         operator, gradient.backward, setup_context=gradient.setup_context, lib=_LIBRARY
     )
-    return operator
+
+    def call(*arguments: Any) -> Any:
+        # torch would drop the tangents, and so give a derivative of zero.
+        if not is_traced() and forward_ad._current_level >= 0:
+            tensors = (each for each in arguments if isinstance(each, torch.Tensor))
+            if any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors):
+                raise NotImplementedError(f"{operator.name()} has no forward-mode derivative.")
+        return operator(*arguments)
+
+    return call
+
+
+class _NoSecondDerivative(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, gradient: torch.Tensor, *sources: Any) -> torch.Tensor:
+        return gradient.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Any) -> None:
+        raise NotImplementedError("The scan and the deformable sampling have no second derivative.")
+
+
+def first_order_only(backward: Callable[..., Any], *arguments: Any) -> list[torch.Tensor]:
+    """Call a backward operator. Its results raise if they are differentiated in their turn."""
+    if not torch.is_grad_enabled() or is_traced():
+        return backward(*arguments)
+    with torch.no_grad():
+        gradients = backward(*arguments)
+    return [_NoSecondDerivative.apply(gradient, *arguments) for gradient in gradients]

@@ -2,17 +2,17 @@
 
 import math
 import time
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from ..inference.predictor import Predictor
+from ..io.provenance import is_result
 from ..utils.console import ProgressMeter, say
-from ..utils.errors import InputError, InputWarning
+from ..utils.errors import InputError, warn_of
 from .jobs import Prediction, PredictorOptions, run_jobs
-from .outputs import OutputOptions, write_areas
+from .outputs import AREAS_FILE, OutputOptions, write_areas
 from .plan import plan_jobs, plan_videos
 from .ray import Cluster, run_on_ray
 from .video.frames import FileFrames, Frame, LiveFrames, is_live
@@ -51,19 +51,27 @@ def predict_images(
         classes = replace(model, device="cpu").load().classes
         inputs, out = [path.absolute() for path in inputs], out.absolute()
     jobs, results = plan_jobs(inputs, out, options), []
-    with ProgressMeter("Input", len(jobs)) as meter:
-        if cluster is None:
-            finishing = run_jobs(jobs, model, options, meter)
-        else:
-            finishing = run_on_ray(cluster, jobs, model, options)
-        for result in finishing:
-            results.append(result)
-            meter.update(len(results))
-            for warning in result.warnings:
-                warnings.warn(f"{result.source}: {warning}.", InputWarning, stacklevel=3)
-            on_result(result)
-    has_maps = any(result.areas for result in results)
-    return Predictions(results, classes, write_areas(out) if has_maps else None)
+    table_is_due = 0.0
+    try:
+        with ProgressMeter("Input", len(jobs)) as meter:
+            if cluster is None:
+                finishing = run_jobs(jobs, model, options, meter)
+            else:
+                finishing = run_on_ray(cluster, jobs, model, options)
+            for result in finishing:
+                results.append(result)
+                # The table follows the maps, in case of a kill, in a small share of the time.
+                if result.areas and (start := time.monotonic()) > table_is_due:
+                    write_areas(out)
+                    table_is_due = start + 20 * (time.monotonic() - start)
+                meter.update(len(results))
+                warn_of(result.source, result.warnings)
+                on_result(result)
+    finally:
+        has_maps = any(result.areas for result in results)
+        has_table = is_result(out / AREAS_FILE) and any(job.is_scene for job in jobs)
+        table = write_areas(out) if has_maps or has_table else None
+    return Predictions(results, classes, table if has_maps else None)
 
 
 def predict_videos(

@@ -1,8 +1,9 @@
 """Runs one of many prediction jobs, unless its results are up to date."""
 
 import hashlib
+import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from ..inference.predictor import Predictor
 from ..io.provenance import file_digest, inspect_result
 from ..utils.console import OnProgress, ProgressMeter
 from ..utils.errors import InputError
+from ..utils.files import real_path
 from ..version import __version__
 from .outputs import Job, OutputOptions, write_photo_outputs, write_scene_outputs
 
@@ -26,6 +28,7 @@ class PredictorOptions:
     scale: tuple[float, ...] | None = None
     offset: tuple[float, ...] | None = None
     precision: str = "auto"
+    optimize: bool = True
 
     @cached_property
     def digest(self) -> str:
@@ -37,9 +40,7 @@ class PredictorOptions:
 
 @lru_cache(maxsize=1)  # once a process, however many jobs it gets
 def _load(model: PredictorOptions, digest: str) -> Predictor:
-    return Predictor(
-        model.model, model.device, model.bands, model.scale, model.offset, model.precision
-    )
+    return Predictor(*astuple(model))
 
 
 class Prediction(NamedTuple):
@@ -80,8 +81,10 @@ def run_job(
         return _prediction(job, options, notes)
     except InputError as error:
         return Prediction(job.image, error=str(error))
-    except OSError as error:
-        return Prediction(job.image, error=f"{job.image} failed: {error}")
+    except Exception as error:  # whatever a decoder raises, the other inputs must go on
+        if os.environ.get("MMSEG_MAMBA_DEBUG"):
+            raise
+        return Prediction(job.image, error=f"{job.image} failed: {error or type(error).__name__}")
 
 
 def _prediction(job: Job, options: OutputOptions, notes: Mapping[str, Any]) -> Prediction:
@@ -96,12 +99,13 @@ def _recipe(job: Job, model: PredictorOptions, options: OutputOptions) -> str:
     for path in filter(None, rasters):
         with open_raster(path) as raster:
             files += map(Path, raster.files)  # with its world file, mask and notes
-    contents = [file_digest(path) for path in dict.fromkeys(path.resolve() for path in files)]
+    contents = [file_digest(path) for path in dict.fromkeys(real_path(path) for path in files)]
     settings = (
         model.bands,
         model.scale,
         model.offset,
         model.precision,
+        model.optimize,
         options.min_size,
         options.scene,
     )

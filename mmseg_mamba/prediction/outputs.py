@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -25,14 +26,15 @@ from ..inference.predictor import Predictor
 from ..inference.scene import Scene, SceneOptions, open_scene
 from ..inference.streaming import Block, mask_blocks
 from ..io.drawing import Palette, colour_table, overlay, write_png
-from ..io.provenance import recorded_notes, writing_result
+from ..io.provenance import recorded_notes, result_lock, writing_result
 from ..utils.console import OnProgress
 from ..utils.errors import InputError
 from ..utils.labels import IGNORED, background_class
-from ..utils.text import spreadsheet_text
+from ..utils.text import spreadsheet_text, writable
 
 AREAS_FILE = "areas.csv"
-_PREVIEW_SIDE, _SAMPLE_SIDE = 2048, 256
+_PREVIEW_SIDE = 2048
+_THE_REST = re.compile(r"(?i)(land|dry|ground|other|rest|none|bg)$|(non|not?)[-_ ]|nonwater$")
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ def write_photo_outputs(
             "--cloud-mask, --tile and --stride need."
         )
     image, outputs = predictor.read(job.image), job.outputs(options)
-    mask = predictor.segment(image)
+    mask, notes["warnings"] = predictor.segment(image), predictor.adapter.warnings(image)
     if options.min_size > 1:
         (mask,) = sieved(lambda: [mask], options.min_size)
     if options.overlay:
@@ -93,11 +95,12 @@ def write_scene_outputs(
     """Write a scene's files in a hidden folder, then move them. Adds to `notes`."""
     outputs, folder = job.outputs(options), job.output_stem.parent
     prefix = f".{job.output_stem.name}."
-    with open_scene(job.image, predictor.adapter, options.scene) as scene:
-        unusual = predictor.adapter.warnings(scene.overview(_SAMPLE_SIDE))
-        notes["warnings"] = scene.warnings + unusual
-        folder.mkdir(parents=True, exist_ok=True)
-        # A run that was killed leaves its folder.
+    with (
+        open_scene(job.image, predictor.adapter, options.scene) as scene,
+        result_lock(outputs["map"]),
+    ):
+        notes["warnings"] = scene.input_warnings()
+        # Under the lock, any such folder is one that a killed run has left.
         for abandoned in folder.glob(f"{escape(prefix)}????????.scratch"):
             rmtree(abandoned, ignore_errors=True)
         with TemporaryDirectory(".scratch", prefix, folder) as name:
@@ -166,7 +169,7 @@ def _polygon_classes(names: list[str]) -> list[str | None]:
     """The class names, with None for the class that is only what lies between the polygons."""
     untraced = background_class(names)
     if untraced is None and len(names) == 2:
-        untraced = 1 if names[0].lower() == "water" else 0
+        untraced = next((i for i, name in enumerate(names) if _THE_REST.match(name)), None)
     return [None if label == untraced else name for label, name in enumerate(names)]
 
 
@@ -178,7 +181,19 @@ def _preview(scene: Scene, classes: Path, palette: Palette) -> Image.Image:
 
 
 def write_areas(out: Path) -> Path:
-    """List the areas of every map in `out`, from this run and earlier ones."""
+    """List the areas of every map in `out`, from this command, earlier ones and any beside it."""
+    path = out / AREAS_FILE
+    with result_lock(path):
+        text = writable(_areas_table(out))
+        # Excel takes UTF-8 for a local code page unless it is marked.
+        content = text.encode("utf-8" if text.isascii() else "utf-8-sig")
+        if not path.is_file() or path.read_bytes() != content:
+            with writing_result(path, None) as partial:
+                partial.write_bytes(content)
+    return path
+
+
+def _areas_table(out: Path) -> str:
     table = io.StringIO()
     writer = csv.writer(table)
     writer.writerow(["scene", "class_id", "class", "pixels", "hectares", "note"])
@@ -189,8 +204,4 @@ def write_areas(out: Path) -> Path:
             measured = "" if hectares is None else f"{hectares:.6f}"
             scene, name = spreadsheet_text(scene), spreadsheet_text(name)
             writer.writerow([scene, label, name, pixels, measured, note])
-    text = table.getvalue()
-    with writing_result(out / AREAS_FILE, None) as partial:
-        # Excel takes UTF-8 for a local code page unless it is marked.
-        partial.write_bytes(text.encode("utf-8" if text.isascii() else "utf-8-sig"))
-    return out / AREAS_FILE
+    return table.getvalue()

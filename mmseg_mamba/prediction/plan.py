@@ -2,11 +2,14 @@
 
 import glob
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from ..io.image_files import IMAGE_SUFFIXES, is_scene, is_tiff, list_images
 from ..io.provenance import check_replaceable, is_result
+from ..utils.console import say
 from ..utils.errors import InputError
+from ..utils.files import real_path
 from .outputs import AREAS_FILE, Job, OutputOptions
 from .video.frames import is_live
 
@@ -21,6 +24,22 @@ def expand(given: Path) -> tuple[list[Path], Path]:
         raise InputError(f"There is no file or folder {given}.")
     matches, base = _matches(given)
     return [path for path in matches if path.suffix.lower() in IMAGE_SUFFIXES], base
+
+
+def without_results(paths: Sequence[Path], given: Path, base: Path) -> list[Path]:
+    """Leave out the masks, maps and tiles that were written into a folder of inputs earlier."""
+    if given.is_file():
+        return list(paths)
+    is_tiled = cache(lambda folder: is_result(folder / "dataset.yaml"))
+    inputs = [
+        path
+        for path in paths
+        if not is_result(path)
+        and not any(is_tiled(base / folder) for folder in path.relative_to(base).parents[:-1])
+    ]
+    if len(inputs) < len(paths):
+        say(f"Passed over {len(paths) - len(inputs)} earlier result(s) in {given}")
+    return inputs
 
 
 def _is_glob(given: Path) -> bool:
@@ -67,16 +86,17 @@ def plan_jobs(inputs: Sequence[Path], out: Path, options: OutputOptions) -> list
     jobs: dict[Path, Job] = {}
     for given in inputs:
         images, base = expand(given)
-        if not given.is_file() and base.resolve() in out.resolve().parents:
-            images = [image for image in images if out.resolve() not in image.resolve().parents]
+        if not given.is_file() and real_path(base) in real_path(out).parents:
+            images = [image for image in images if real_path(out) not in real_path(image).parents]
+        images = without_results(images, given, base)
         if not images:
             raise InputError(f"{given} holds no images ({', '.join(IMAGE_SUFFIXES)}).")
         masks = filter(None, map(options.scene.cloud_mask_of, images))
-        clouds = {(mask.name, mask.resolve()) for mask in masks}
+        clouds = {(mask.name, real_path(mask)) for mask in masks}
         for image in images:
-            if (image.name, image.resolve()) not in clouds:
+            if (image.name, real_path(image)) not in clouds:
                 stem = out / image.relative_to(base).with_suffix("")
-                jobs.setdefault(image.resolve(), Job(image, stem, is_scene(image)))
+                jobs.setdefault(real_path(image), Job(image, stem, is_scene(image)))
 
     writers: dict[str, Path] = {}
     for job in jobs.values():
@@ -87,18 +107,20 @@ def plan_jobs(inputs: Sequence[Path], out: Path, options: OutputOptions) -> list
                     f"{other} and {job.image} would both be written as {path}. "
                     "Give the folder that holds both, or predict them into separate folders."
                 )
-        if job.output_stem.with_name(job.image.name).resolve() in jobs:
+        if real_path(job.output_stem.with_name(job.image.name)) in jobs:
             raise InputError(f"{out} holds the input {job.image}; choose another folder for --out.")
     if any(job.is_scene for job in jobs.values()):
         check_replaceable(out / AREAS_FILE, None)
     return list(jobs.values())
 
 
-def find_rasters(inputs: Sequence[Path]) -> list[Path]:
+def find_rasters(inputs: Sequence[Path], with_results: bool = False) -> list[Path]:
     """The files given, and the TIFFs of the folders and globs."""
     found = []
     for given in inputs:
-        rasters = [path for path in expand(given)[0] if is_tiff(path) or path == given]
+        paths, base = expand(given)
+        rasters = [path for path in paths if is_tiff(path) or path == given]
+        rasters = rasters if with_results else without_results(rasters, given, base)
         if not rasters:
             raise InputError(f"{given} holds no TIFFs.")
         found += rasters

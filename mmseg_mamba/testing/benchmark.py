@@ -22,6 +22,7 @@ from mmseg.structures import SegDataSample
 
 from ..compat import device_name, usable_device
 from ..config.load import load_config
+from ..config.pipelines import training_size
 from ..config.resolve import weigh_classes
 from ..inference import Predictor
 from ..input_spec import InputSpec
@@ -29,6 +30,7 @@ from ..io.images import LoadedImage
 from ..model_file import ModelCard, build_network, network_config, plain_data, read_model
 from ..models.classic import FittedHead
 from ..models.parts import count_parameters
+from ..registry import with_stored_names
 from ..utils.errors import InputError
 from ..utils.process import import_modules, quieten_libraries, reuse_freed_memory, use_huge_pages
 from .complexity import count_macs
@@ -68,6 +70,8 @@ def measure(
     name: str, settings: Settings, before_training: Callable[[], None] = lambda: None
 ) -> dict[str, Any]:
     """Measure a config, a model.pth or an .onnx file. Peak memory on a CPU is the process's."""
+    if name.lower().endswith((".onnx", ".pth")) and (settings.options or settings.batch):
+        raise InputError(f"--cfg-options and --batch are for configs, and {name} is a model.")
     config = None
     counts: dict[str, Any] = {"params": None, "macs": None}
     if name.lower().endswith(".onnx"):
@@ -81,7 +85,7 @@ def measure(
         else:
             config = load_config(name, settings.options)
             card, weights = untrained(config)
-        size = settings.size or _own_size(card)
+        size = settings.size or (tuple(training_size(config)) if config else _own_size(card))  # type: ignore[assignment]
         whole = replace(card.input, resize=None, tile=None, median_size=size, largest_size=size)
         card = replace(card, input=whole)
         predictor = Predictor.from_card(card, weights, name, settings.device, settings.precision)
@@ -125,11 +129,11 @@ def untrained(config: Config) -> tuple[ModelCard, dict[str, torch.Tensor]]:
         raise InputError(f"{config.filename} has no size until it is fitted. Give its model.pth.")
     spec = InputSpec(config.model.backbone.get("in_channels", 3)).with_mmseg_settings(network)
     names = [str(label) for label in range(built.num_classes)]
-    return ModelCard(network, names, [], spec), built.state_dict()
+    return ModelCard(with_stored_names(network), names, [], spec), built.state_dict()
 
 
 def _counts(card: ModelCard, size: tuple[int, int], name: str) -> dict[str, Any]:
-    network = build_network(card.network, name)
+    network = card.build(name)
     if isinstance(network.decode_head, FittedHead):
         return {"params": None, "macs": None}
     return {

@@ -6,6 +6,7 @@ import torch
 from mmengine.config import Config
 from torch import nn
 
+from ..config.pipelines import training_size
 from ..model_file import build_network
 from ..models.parts import count_parameters
 from ..ops.scan.backends import default_backends
@@ -33,7 +34,7 @@ def count_macs(network: nn.Module, bands: int, height: int, width: int) -> int:
 
 def network_complexity(config: Config) -> dict[str, Any]:
     """The parameters and multiply-adds of a config's network, at the recipe's size."""
-    height, width = (config.model.get("data_preprocessor") or {}).get("size") or (512, 512)
+    height, width = training_size(config)
     bands = config.model.backbone.get("in_channels", 3)
     network = build_network(config.model, config.filename)
     params, macs = count_parameters(network), count_macs(network, bands, height, width)

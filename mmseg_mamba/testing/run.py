@@ -37,6 +37,7 @@ from .per_image import (
 from .setup import Setup, matching_card, open_dataset
 
 _WARM_UP_CALLS = 4
+_IDENTIFY_A_TEST = ("data", "split", "checkpoint_path", "tta", "cfg_options")
 _TRAINING_FACTS = ("config", "seed", "effective_batch", "pretrained", "checkpoint", "iteration")
 
 
@@ -50,10 +51,15 @@ class _Result(NamedTuple):
 
 def run_test(setup: Setup) -> tuple[dict[str, Any], PerImage | None]:
     """The content of `metrics.json`, and each image's results; no scores if there are no labels."""
+    for key in setup.options:
+        if "pipeline" in key and not key.startswith("train"):
+            raise InputError(f"{key} can't be set: a test takes its size rule from the checkpoint.")
     card, weights = read_checkpoint(setup.checkpoint)
     dataset, split = open_dataset(setup, card)
     card = matching_card(setup, card, weights, dataset)
-    predictor = Predictor.from_card(card, weights, setup.checkpoint, None, setup.precision)
+    predictor = Predictor.from_card(
+        card, weights, setup.checkpoint, None, setup.precision, setup.optimize
+    )
     scales = setup.config.get("tta_model", {}).get("scales", DEFAULT_SCALES) if setup.tta else None
     evaluator = setup.config.get("test_evaluator")
     settings = evaluator if isinstance(evaluator, dict) else {}
@@ -100,6 +106,7 @@ def run_test(setup: Setup) -> tuple[dict[str, Any], PerImage | None]:
         "data": [str(root.absolute()) for root in roots],
         "checkpoint_path": str(setup.checkpoint.absolute()),
         "tta": setup.tta,
+        "cfg_options": {key: str(value) for key, value in setup.options.items()},
         "training_precision": card.training.get("precision"),
         **{key: card.training.get(key) for key in _TRAINING_FACTS},
         **_speed(results, predictor),
@@ -170,8 +177,8 @@ def _keep_if_of_another_test(path: Path, report: dict[str, Any]) -> None:
     if not path.exists():
         return
     with suppress(ValueError, KeyError, TypeError):
-        earlier = json.loads(path.read_bytes())
-        if all(earlier[key] == report[key] for key in ("data", "split", "checkpoint_path", "tta")):
+        earlier = {"cfg_options": {}, **json.loads(path.read_bytes())}
+        if all(earlier[key] == report[key] for key in _IDENTIFY_A_TEST):
             return
     names = (path.with_name(f"{path.stem}.{number}.json") for number in count(1))
     kept = path.rename(next(name for name in names if not name.exists()))

@@ -35,6 +35,7 @@ class Setup:
     options: Mapping[str, Any] = field(default_factory=dict)  # those for `model` reach the network
     mask_dir: Path | None = None
     overlay_dir: Path | None = None
+    optimize: bool = True
 
 
 def open_dataset(setup: Setup, card: ModelCard | None) -> tuple[BaseDataset, str]:
@@ -63,7 +64,12 @@ def _choose_and_check_split(settings: ConfigDict, setup: Setup, card: ModelCard 
     settings.legend = card.legend if card else settings.get("legend")
     folders = open_folders(settings.get("data_root"), settings.get("preset"), settings.legend)
     labelled = all(folder.has_labels("test") for folder in folders)
-    settings.split = setup.split or ("test" if labelled else "val")
+    # Training points the test loader at val where there is no labelled test split.
+    fell_back = settings.get("split") == "val" and setup.config.get("test_falls_back")
+    is_given = "test_dataloader.dataset.split" in setup.options
+    stated = settings.get("split") if is_given or not fell_back else None
+    usual = "test" if labelled else "val"
+    settings.split = setup.split or (stated if is_given or stated not in (None, "test") else usual)
     loading = next(step for step in settings.pipeline if step["type"] == "LoadBands")
     if card is not None:
         loading.update(bands=card.input.bands, band_count=card.input.band_count)

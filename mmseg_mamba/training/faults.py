@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,12 +23,31 @@ def explaining_faults(work_dir: Path) -> Iterator[None]:
         elif shortage := memory_shortage(error):
             what = f"Training ran out of memory ({shortage})"
             remedy = "Lower train_dataloader.batch_size with --cfg-options, or use --amp"
+        elif advice := _loss_advice(error):
+            raise InputError(advice) from error
         else:
             raise
         kept = checkpoints_in(work_dir)
         if kept:
             raise InputError(f"{what}. {kept[0]} is kept. {remedy}, then add --resume.") from error
         raise InputError(f"{what}. {remedy}, then start again.") from error
+
+
+def _loss_advice(error: Exception) -> str | None:
+    """What to do about a known fault in one of MMSeg's own losses."""
+    last_file = traceback.extract_tb(error.__traceback__)[-1].filename
+    if isinstance(error, IndexError) and last_file.endswith("cross_entropy_loss.py"):
+        return (
+            "MMSeg's CrossEntropyLoss fails on ignored pixels when it has a class_weight. "
+            "Use PixelCrossEntropyLoss in its place."
+        )
+    for theirs, ours in (
+        ("OhemCrossEntropy", "HardPixelCrossEntropyLoss"),
+        ("BoundaryLoss", "EdgeLoss"),
+    ):
+        if isinstance(error, TypeError) and str(error).startswith(f"{theirs}.forward"):
+            return f"MMSeg's {theirs} works only in PIDNet's head. Use {ours} in its place."
+    return None
 
 
 def raise_write_errors(handler: logging.FileHandler) -> None:

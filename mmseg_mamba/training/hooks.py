@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from mmengine.dist import all_reduce, master_only
-from mmengine.hooks import Hook
+from mmengine.hooks import EMAHook, Hook
 from mmengine.model import is_model_wrapper
 from mmengine.runner import EpochBasedTrainLoop, Runner
 from mmseg.registry import DATASETS
@@ -16,13 +16,17 @@ from ..config.work_dir import MODEL_FILE
 from ..datasets.transforms.loading import image_of
 from ..model_file import ModelCard, read_checkpoint, read_model, write_model
 from ..utils.errors import InputError
-from .precision_check import Samples, check_half_precision
+from .precision_check import FEWEST_IMAGES, Samples, check_half_precision
 from .resume import schedule_of
 
-_CHECKED = 128  # validation images, at most, on which half precision is tried
+_CHECKED = 128  # images, at most, on which half precision is tried
 
 
-def _weights(runner: Runner) -> dict[str, torch.Tensor]:
+def _weights(runner: Runner, is_validating: bool) -> dict[str, torch.Tensor]:
+    """The weights that validation scores. `EMAHook` swaps its average in for just that long."""
+    averaging = next((hook for hook in runner.hooks if isinstance(hook, EMAHook)), None)
+    if averaging is not None and not is_validating:
+        return averaging.ema_model.module.state_dict()
     return (runner.model.module if is_model_wrapper(runner.model) else runner.model).state_dict()
 
 
@@ -58,7 +62,7 @@ class FiniteLossHook(Hook):
 class ModelFileHook(Hook):
     """Writes `model.pth`, the best on validation or else the last, and adds checkpoints' cards."""
 
-    priority = "NORMAL"
+    priority = "HIGHEST"  # so that it takes the weights before `EMAHook` swaps them back
 
     def __init__(self, card: ModelCard, work_dir: Path) -> None:
         self.card, self.path = card, work_dir / MODEL_FILE
@@ -98,12 +102,16 @@ class ModelFileHook(Hook):
     @master_only
     def _record_half_precision(self, runner: Runner) -> None:
         card, weights = read_model(self.path)
-        dataset = DATASETS.build(loading_only(runner.cfg.val_dataloader))
+        datasets = [DATASETS.build(loading_only(runner.cfg.val_dataloader))]
+        if len(datasets[0]) < 2 * FEWEST_IMAGES:  # rounding shows on training images too
+            datasets.append(DATASETS.build(loading_only(runner.cfg.train_dataloader)))
 
         def samples() -> Samples:
-            for index in range(0, len(dataset), len(dataset) // _CHECKED + 1):
-                sample = dataset[index]
-                yield image_of(sample), sample["gt_seg_map"]
+            for dataset in datasets:
+                step = len(dataset) * len(datasets) // _CHECKED + 1
+                for index in range(0, len(dataset), step):
+                    sample = dataset[index]
+                    yield image_of(sample), sample["gt_seg_map"]
 
         card.training.update(check_half_precision(card, weights, samples))
         write_model(self.path, card, weights)
@@ -115,8 +123,9 @@ class ModelFileHook(Hook):
 
     @master_only
     def _write(self, runner: Runner, kept: str) -> None:
-        _check_finite(_weights(runner), runner.iter)
-        write_model(self.path, self._card(runner, kept, runner.iter), _weights(runner))
+        weights = _weights(runner, is_validating=kept == "best")
+        _check_finite(weights, runner.iter)
+        write_model(self.path, self._card(runner, kept, runner.iter), weights)
 
 
 class MissedValidationHook(Hook):

@@ -17,7 +17,7 @@ from ..config.resolve import resolve
 from ..config.work_dir import MODEL_FILE, locked, save_config
 from ..datasets.transforms.loading import image_of
 from ..inference.normaliser import Normaliser
-from ..model_file import ModelCard, build_network, write_model
+from ..model_file import ModelCard, write_model
 from ..utils.console import ProgressMeter, say
 from ..utils.errors import InputError
 from .faults import explaining_faults
@@ -38,6 +38,8 @@ class PixelRunner:
         config, work_dir = self.config, Path(self.config.work_dir)
         if config.get("launcher", "none") != "none":
             raise InputError(f"{config.filename} is fitted in one process; leave out --launcher.")
+        if config.get("amp") or config.get("compile"):
+            raise InputError(f"{config.filename} is no network; leave out --amp and --compile.")
         choose_start(config)
         spec, surveys = resolve(config)
         introduce(surveys)
@@ -45,7 +47,7 @@ class PixelRunner:
         with DefaultScope.overwrite_default_scope("mmseg"):
             dataset = DATASETS.build(settings)
         card = ModelCard.describe(config, spec, dataset.metainfo, settings.get("legend"))
-        network, seed = build_network(card.network, config.filename), config.randomness.seed or 0
+        network, seed = card.build(config.filename), config.randomness.seed or 0
 
         available = np.sum([found.class_pixels(settings.split) for found in surveys], 0)
         quota = np.minimum(available, network.decode_head.max_pixels // np.count_nonzero(available))

@@ -15,6 +15,7 @@ from ..model_file import ModelCard
 
 # Stricter than the 99.9% and 0.3 points that are promised, since this sees a sample.
 _LEAST_AGREEMENT, _LARGEST_IOU_CHANGE = 0.9995, 0.2
+_LEAST_IN_ONE_IMAGE, FEWEST_IMAGES = 0.995, 16
 # Rounding in the first convolutions does the most harm, and they are a small part of the work.
 _FLOAT32_LAYERS = (0, 3, 6)
 
@@ -32,8 +33,8 @@ def check_half_precision(
         return Predictor.from_card(tried, weights, "The model", None, precision)
 
     names, fewest = native_half_types(usable_device(None)), {}
+    exact = predictor("float32", 0)
     for name in names:
-        exact = predictor("float32", 0)
         for layers in _FLOAT32_LAYERS:
             if _agree(exact, predictor(name, layers), samples()):
                 fewest[name] = layers
@@ -43,13 +44,19 @@ def check_half_precision(
 
 def _agree(exact: Predictor, half: Predictor, samples: Samples) -> bool:
     classes = len(exact.classes)
-    matrices, same, pixels = np.zeros((2, classes, classes), np.int64), 0, 0
+    matrices, agreements, sizes = np.zeros((2, classes, classes), np.int64), [], []
     for image, labels in samples:
         masks = exact.segment(image), half.segment(image)
         matrices += [confusion_matrix(labels, mask, classes) for mask in masks]
-        same, pixels = same + int(np.count_nonzero(masks[0] == masks[1])), pixels + labels.size
+        agreements.append(np.mean(masks[0] == masks[1]))
+        sizes.append(labels.size)
+        if agreements[-1] < _LEAST_IN_ONE_IMAGE:
+            return False
+    if len(sizes) < FEWEST_IMAGES or not matrices[0].sum(1).all():
+        return False  # too few images, or a class that none of them holds
     before, after = (
         np.array([row["IoU"] or 0 for row in scores(each, exact.classes)["classes"].values()])
         for each in matrices
     )
-    return same >= _LEAST_AGREEMENT * pixels and abs(after - before).max() <= _LARGEST_IOU_CHANGE
+    agreement = np.average(agreements, weights=sizes)
+    return agreement >= _LEAST_AGREEMENT and abs(after - before).max() <= _LARGEST_IOU_CHANGE

@@ -33,6 +33,7 @@ from ..model_file import (
     read_checkpoint,
 )
 from ..models.backbones.timm_encoder import skip_pretrained
+from ..models.layers.batch_norm import tolerate_single_values
 from ..models.parts import count_parameters
 from ..ops import choose_backend
 from ..utils.console import ProgressMeter, say
@@ -43,6 +44,7 @@ from .checkpoints import CarefulCheckpointHook, prepare_to_resume
 from .compile import compile_training
 from .faults import explaining_faults, raise_write_errors
 from .hooks import FiniteLossHook, MissedValidationHook, ModelFileHook
+from .pretrained import checking_pretrained
 from .progress import ProgressHook, introduce
 from .resume import check_resumable, choose_start, load_fitting
 
@@ -103,14 +105,18 @@ class SegRunner(Runner):
 
     def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> nn.Module:
         if not self.distributed or get_device() != "cpu":
-            return super().wrap_model(model_wrapper_cfg, model)
+            wrapped = super().wrap_model(model_wrapper_cfg, model)
+            tolerate_single_values(wrapped)  # again, for what SyncBN has just become
+            return wrapped
         settings = {
             "type": MMDistributedDataParallel,
             "broadcast_buffers": False,
             "find_unused_parameters": self.cfg.get("find_unused_parameters", False),
             **(model_wrapper_cfg or {}),
         }
-        return MODEL_WRAPPERS.build(settings, default_args={"module": revert_sync_batchnorm(model)})
+        model = revert_sync_batchnorm(model)
+        tolerate_single_values(model)
+        return MODEL_WRAPPERS.build(settings, default_args={"module": model})
 
     def register_default_hooks(self, hooks: dict[str, Any] | None = None) -> None:
         hooks = {"checkpoint": {"type": "CheckpointHook", "interval": 1}, **(hooks or {})}
@@ -181,7 +187,7 @@ class SegRunner(Runner):
         source = self.cfg.get("load_from")
         if source and "://" not in source:
             skip_pretrained(self.network, read_checkpoint(Path(source))[1])
-        with only_safe_loading("The pretrained weights"):
+        with only_safe_loading("The pretrained weights"), checking_pretrained(self.network):
             super()._init_model_weights()
 
     def load_or_resume(self) -> None:

@@ -14,14 +14,22 @@ from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Table
 from rich.text import Text
 
+from .text import writable
+
 OnProgress = Callable[[int, int], None]  # is told how many items are done, and of how many
 
 _SECONDS_A_LINE = 30
 
 
+class _Console(Console):
+    def print(self, *objects: Any, **options: Any) -> None:
+        """Escape the bytes of a file name that are no text, which could not be written."""
+        super().print(*(writable(x) if isinstance(x, str) else x for x in objects), **options)
+
+
 def new_console(stderr: bool = False) -> Console:
     """A console on which file and class names stay as they are written."""
-    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=stderr)
+    return _Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=stderr)
 
 
 def say(text: str) -> None:

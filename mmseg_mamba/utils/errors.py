@@ -1,6 +1,7 @@
 """The errors and warnings that are about a user's input, as opposed to a bug."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,6 +39,11 @@ class IncompleteError(InputError):
 
 class InputWarning(UserWarning):
     """An input that was used, but that may give a poor result."""
+
+
+def warn_of(source: object, problems: Sequence[str]) -> None:
+    for problem in problems:
+        warnings.warn(f"{source}: {problem}.", InputWarning, stacklevel=3)
 
 
 def memory_shortage(error: BaseException) -> str | None:

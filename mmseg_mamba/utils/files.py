@@ -31,6 +31,11 @@ def atomic_write(path: Path, durable: bool = False) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def real_path(path: Path) -> Path:
+    """`path.resolve()`, which before Python 3.13 raises on a loop of symbolic links."""
+    return Path(os.path.realpath(path))
+
+
 def delete_partials(folder: Path, pattern: str) -> None:
     """Delete the temporary files that a killed process left while writing `pattern`."""
     for partial in folder.glob(f".{pattern}.*.partial"):

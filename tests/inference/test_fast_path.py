@@ -55,6 +55,7 @@ def test_the_frozen_network_computes_what_the_plain_one_does(name, monkeypatch):
         with torch.no_grad():
             expected = plain.encode_decode(inputs, [{"img_shape": inputs.shape[2:]}])
             assert_close(fast(inputs), expected, rtol=0, atol=1e-4 * expected.abs().max().item())
+    assert fast.network is not fast.plain
     if name in OURS:
         assert not any(isinstance(part, torch.nn.BatchNorm2d) for part in fast.network.modules())
 
@@ -130,7 +131,21 @@ def test_the_verdict_guards_pixels_and_small_classes(trained, monkeypatch, flipp
     monkeypatch.setattr(precision_check, "native_half_types", lambda device: ["bfloat16"])
     monkeypatch.setattr(Predictor, "segment", segment)
     model = read_checkpoint(trained.model)
-    facts = precision_check.check_half_precision(*model, lambda: [(None, labels)])
+    facts = precision_check.check_half_precision(*model, lambda: [(None, labels)] * 16)
+    assert facts["half_precision"] == {"bfloat16": safe}
+
+
+@pytest.mark.parametrize(
+    ("images", "classes", "safe"), [(16, 2, True), (15, 2, False), (16, 1, False)]
+)
+def test_the_verdict_needs_enough_images_and_every_class(
+    trained, monkeypatch, images, classes, safe
+):
+    labels = np.arange(100, dtype=np.uint8) % classes
+    monkeypatch.setattr(precision_check, "native_half_types", lambda device: ["bfloat16"])
+    monkeypatch.setattr(Predictor, "segment", lambda *arguments: labels)
+    model = read_checkpoint(trained.model)
+    facts = precision_check.check_half_precision(*model, lambda: [(None, labels)] * images)
     assert facts["half_precision"] == {"bfloat16": safe}
 
 
@@ -144,7 +159,9 @@ def test_as_few_layers_stay_in_float32_as_keep_the_masks(trained, monkeypatch):
     monkeypatch.setattr(precision_check, "native_half_types", lambda device: ["bfloat16"])
     monkeypatch.setattr(Predictor, "segment", segment)
     model = read_checkpoint(trained.model)
-    assert precision_check.check_half_precision(*model, lambda: [(None, np.ones(9, np.uint8))]) == {
+    assert precision_check.check_half_precision(
+        *model, lambda: [(None, np.arange(9, dtype=np.uint8) % 2)] * 16
+    ) == {
         "half_precision": {"bfloat16": True},
         "float32_layers": {"bfloat16": 3},
     }

@@ -80,3 +80,16 @@ def test_a_wrong_shape_is_named(name):
 def test_an_order_must_be_a_permutation(order):
     with pytest.raises(ValueError, match="every token's index once"):
         selective_scan(**random_inputs(1, 1, 3, 4, 2), order=torch.tensor([order]))
+
+
+def test_derivatives_that_it_lacks_raise():
+    x, B = torch.randn(1, 1, 5, 3), torch.randn(1, 1, 5, 2)
+
+    def scan(x):
+        return selective_scan(x, x, -torch.ones(1, 3, 2), B, B)[0].sum()
+
+    with pytest.raises(NotImplementedError):
+        torch.func.jvp(scan, (x,), (x,))
+    (slope,) = torch.autograd.grad(scan(x.requires_grad_()), x, create_graph=True)
+    with pytest.raises(NotImplementedError, match="second derivative"):
+        (slope.sum() + x.sum()).backward()

@@ -1,10 +1,12 @@
 import json
 import shutil
+from contextlib import nullcontext
 
 import pytest
 import torch
 from mmengine.device import get_device
 
+import mmseg_mamba
 from mmseg_mamba import Predictor
 from mmseg_mamba.datasets import FolderDataset
 from mmseg_mamba.model_file import load_safely, read_checkpoint
@@ -212,3 +214,48 @@ def test_wrong_names_paths_and_labels_leave_nothing_behind(data, tmp_path, monke
     (data / "dataset.yaml").write_text("classes: {land: 1, water: 255}")
     assert "train0.png holds 0" in refusal(capsys, "train", "quick/hymambanet", "--data", data)
     assert not (tmp_path / "work_dirs").exists()
+
+
+@pytest.mark.parametrize("validates", [True, False])
+def test_with_ema_the_model_holds_the_averaged_weights(tiny_config, data, tmp_path, validates):
+    if not validates:
+        shutil.rmtree(data / "images/val")
+    options = {"custom_hooks": [dict(type="EMAHook", momentum=0.2)]}
+    trained = mmseg_mamba.train(
+        tiny_config, data=data, work_dir=tmp_path / "run", cfg_options=options
+    )
+    checkpoint, weights = (
+        load_safely(tmp_path / "run/iter_4.pth"),
+        read_checkpoint(trained.model)[1],
+    )
+    name = "decode_head.conv_seg.weight"
+    assert torch.equal(weights[name], checkpoint["state_dict"][name])  # where MMEngine saves them
+    assert not torch.equal(weights[name], checkpoint["ema_state_dict"][f"module.{name}"])
+
+
+def test_pretrained_weights_that_fit_nothing_are_refused(command, trained, capsys):
+    init = "model.backbone.init_cfg"
+    options = ["--cfg-options", f"{init}.type=Pretrained", f"{init}.checkpoint={trained.model}"]
+    assert "fits 0% of the weights" in refusal(capsys, *command, *options)
+    assert run(*command, *options, f"{init}.prefix=backbone.") == 0
+    assert "Loaded 100.0%" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("head", "advice"),
+    [
+        (dict(type="PSPHead", norm_cfg=dict(type="SyncBN")), None),
+        (
+            dict(type="FCNHead", loss_decode=dict(type="OhemCrossEntropy")),
+            "HardPixelCrossEntropyLoss",
+        ),
+    ],
+)
+def test_mmsegs_heads_train_on_a_batch_of_one_or_name_our_part(
+    tiny_config, data, tmp_path, head, advice
+):
+    head = dict(head, _delete_=True, in_channels=8, channels=8)
+    options = {"model.decode_head": head, "train_dataloader.batch_size": 1}
+    with pytest.raises(ValueError, match=advice) if advice else nullcontext():
+        mmseg_mamba.train(tiny_config, data=data, work_dir=tmp_path / "run", cfg_options=options)
+        assert Predictor(tmp_path / "run/model.pth")(data / "images/val/val0.png").shape == (40, 48)

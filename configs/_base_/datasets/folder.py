@@ -1,9 +1,8 @@
-# Any folder of data. The size rule is left open: with `resize` in dataset.yaml, whole images at
-# that size; without it, these crops at native scale and tiled evaluation.
+# Any folder of data. Training chooses the size rule from it, and fills in a crop that is None.
 train_pipeline = [
     dict(type="LoadBands"),
     dict(type="LoadLabels"),
-    dict(type="RandomCrop", crop_size=(256, 256)),
+    dict(type="RandomCrop", crop_size=None),
     dict(type="RandomFlip", prob=0.5),
     dict(type="BandJitter"),
     dict(type="PackSegInputs"),

@@ -2,10 +2,10 @@
 model = dict(
     type="TiledEncoderDecoder",
     data_preprocessor=dict(
-        type="BandPreProcessor", bgr_to_rgb=True, size=(256, 256), test_cfg=dict(size_divisor=16)
+        type="BandPreProcessor", bgr_to_rgb=True, test_cfg=dict(size_divisor=16)
     ),
     backbone=dict(
-        type="TimmEncoder",
+        type="mmseg_mamba.TimmEncoder",
         model_name="convnext_atto.d2_in1k",
         pretrained=True,
         in_channels=3,
@@ -13,11 +13,11 @@ model = dict(
         detail_channels=16,
     ),
     neck=dict(
-        type="ContextNeck",
+        type="mmseg_mamba.ContextNeck",
         channels=96,
         depth=2,
         mixer=dict(
-            type="MambaMixer",
+            type="mmseg_mamba.MambaMixer",
             expand=1,
             d_state=8,
             dt_rank=8,
@@ -28,11 +28,14 @@ model = dict(
         ),
     ),
     decode_head=dict(
-        type="SlimUNetHead",
+        type="mmseg_mamba.SlimUNetHead",
         channels=16,
         subpixels=2,
         num_classes=2,
-        loss_decode=[dict(type="PixelCrossEntropyLoss"), dict(type="ClassDiceLoss")],
+        loss_decode=[
+            dict(type="mmseg_mamba.PixelCrossEntropyLoss"),
+            dict(type="mmseg_mamba.ClassDiceLoss"),
+        ],
     ),
     test_cfg=dict(),
 )

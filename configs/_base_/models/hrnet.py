@@ -5,5 +5,5 @@ model = dict(
     type="TiledEncoderDecoder",
     pretrained=None,
     data_preprocessor=dict(_delete_=True, type="BandPreProcessor", bgr_to_rgb=True),
-    decode_head=dict(loss_decode=dict(_delete_=True, type="PixelCrossEntropyLoss")),
+    decode_head=dict(loss_decode=dict(_delete_=True, type="mmseg_mamba.PixelCrossEntropyLoss")),
 )

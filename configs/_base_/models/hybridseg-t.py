@@ -18,10 +18,10 @@ model = dict(
         # A strong classifier and class weights get small classes, such as people, learnt early.
         init_cfg=dict(type="Normal", std=0.2, override=dict(name="conv_seg")),
         loss_decode=[
-            dict(type="ClassDiceLoss"),
-            dict(type="PixelCrossEntropyLoss", class_weight="from_data"),
-            dict(type="StructureLoss", loss_weight=0.1),
-            dict(type="EdgeLoss", loss_weight=0.2),
+            dict(type="mmseg_mamba.ClassDiceLoss"),
+            dict(type="mmseg_mamba.PixelCrossEntropyLoss", class_weight="from_data"),
+            dict(type="mmseg_mamba.StructureLoss", loss_weight=0.1),
+            dict(type="mmseg_mamba.EdgeLoss", loss_weight=0.2),
         ],
     ),
     auxiliary_head=dict(in_channels=widths),

@@ -7,7 +7,6 @@ strong_classifier = dict(type="Normal", std=0.2, override=dict(name="conv_seg"))
 no_correction = dict(type="Constant", val=0, override=dict(name="correction"))
 hard_pixels = 25_000  # the paper's mining, scaled from 512x512 to 256x256
 model = dict(
-    data_preprocessor=dict(size=(256, 256)),
     backbone=dict(
         channels=16,
         cross_divisor=4,
@@ -24,15 +23,15 @@ model = dict(
     # Half of the errors lie within a pixel or two of an edge, which 1/8 is too coarse to place.
     decode_head=dict(
         _delete_=True,
-        type="UNetHead",
+        type="mmseg_mamba.UNetHead",
         in_index=(0, 2),
         in_channels=(16, 64),
         subpixels=2,
         num_classes=3,
         init_cfg=[small_weights, strong_classifier, no_correction],
         loss_decode=[
-            dict(type="HardPixelCrossEntropyLoss", min_kept=hard_pixels),
-            dict(type="ClassDiceLoss"),
+            dict(type="mmseg_mamba.HardPixelCrossEntropyLoss", min_kept=hard_pixels),
+            dict(type="mmseg_mamba.ClassDiceLoss"),
         ],
     ),
     auxiliary_head=dict(

@@ -1,7 +1,7 @@
 # MMSeg's PSPNet on ResNet-50, from scratch.
 _base_ = "mmseg::_base_/models/pspnet_r50-d8.py"
 
-cross_entropy = dict(_delete_=True, type="PixelCrossEntropyLoss")
+cross_entropy = dict(_delete_=True, type="mmseg_mamba.PixelCrossEntropyLoss")
 model = dict(
     type="TiledEncoderDecoder",
     pretrained=None,

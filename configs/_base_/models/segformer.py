@@ -7,9 +7,10 @@ model = dict(
         _delete_=True,
         type="BandPreProcessor",
         bgr_to_rgb=True,
-        size=(256, 256),
         test_cfg=dict(size_divisor=32),
     ),
-    decode_head=dict(num_classes=2, loss_decode=dict(_delete_=True, type="PixelCrossEntropyLoss")),
+    decode_head=dict(
+        num_classes=2, loss_decode=dict(_delete_=True, type="mmseg_mamba.PixelCrossEntropyLoss")
+    ),
     test_cfg=dict(_delete_=True),
 )

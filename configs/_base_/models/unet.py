@@ -7,12 +7,11 @@ model = dict(
         _delete_=True,
         type="BandPreProcessor",
         bgr_to_rgb=True,
-        size=(256, 256),
         test_cfg=dict(size_divisor=32),
     ),
-    decode_head=dict(loss_decode=dict(_delete_=True, type="PixelCrossEntropyLoss")),
+    decode_head=dict(loss_decode=dict(_delete_=True, type="mmseg_mamba.PixelCrossEntropyLoss")),
     auxiliary_head=dict(
-        loss_decode=dict(_delete_=True, type="PixelCrossEntropyLoss", loss_weight=0.4)
+        loss_decode=dict(_delete_=True, type="mmseg_mamba.PixelCrossEntropyLoss", loss_weight=0.4)
     ),
     test_cfg=dict(_delete_=True),
 )

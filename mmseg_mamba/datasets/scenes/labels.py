@@ -149,8 +149,8 @@ class SceneLabels:
 
     def _match_raster(self, default_names: Sequence[str]) -> bool:
         options, path = self.options, self.options.path
-        if options.class_field is not None:
-            raise InputError(f"{path} is a raster, which has no --field.")
+        if options.class_field is not None or options.layer is not None:
+            raise InputError(f"{path} is a raster, which has no --field or --layer.")
         with open_raster(path, _DRIVERS) as raster:
             nodata = raster.nodata
             if any(options.classes.values()):

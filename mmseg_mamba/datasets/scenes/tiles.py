@@ -14,6 +14,7 @@ from ...geo.blocks import Tile, assign_blocks, choose_anchors, cut_tiles
 from ...geo.grid import Grid, ranges
 from ...geo.rasters import BandReader, has_internal_mask, open_raster
 from ...io.images import image_from_array
+from ...io.provenance import writing_result
 from ...utils.console import OnProgress
 from ...utils.errors import InputError
 from ...utils.labels import IGNORED
@@ -75,10 +76,11 @@ def tile_scenes(
             "ignore": [IGNORED],
         }
         text = yaml.safe_dump(spec, sort_keys=False, allow_unicode=True)
-        (root / "dataset.yaml").write_text(text, encoding="utf-8")
+        with writing_result(root / "dataset.yaml", None) as partial:  # marks the tiles as ours
+            partial.write_text(text, encoding="utf-8")
         if out.exists():  # it may be the current folder, which can't be replaced
-            for name in map(Path, ("masks", "images", "dataset.yaml")):
-                (root / name).rename(out / name)
+            for entry in sorted(root.iterdir(), reverse=True):
+                entry.rename(out / entry.name)
         else:
             root.rename(out)
     return {

@@ -1,6 +1,7 @@
 """Runs an exported model in ONNX Runtime."""
 
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -41,17 +42,24 @@ class OnnxBackend:
             raise InputError(f"There is no model file {path}.")
         if str(device or "cpu") != "cpu" or precision not in ("auto", "float32"):
             raise InputError(f"{path} runs on the CPU in float32 here; else use its model.pth.")
-        self.session = open_session(path)
+        self.session, self.process = open_session(path), os.getpid()
         metadata = self.session.get_modelmeta().custom_metadata_map
         card = ModelCard.from_meta(json.loads(metadata.get(CARD_KEY, "{}")), path)
         if card is None:
             raise InputError(f"{path} was not written by `mmseg-mamba export`.")
-        self.card, self.path, head = card, path, json.loads(metadata[HEAD_KEY])
+        self.card, self.path, head = card, path.absolute(), json.loads(metadata[HEAD_KEY])
         self.threshold: float | None = head["threshold"]
         self.align_corners: bool = head["align_corners"]
         _, self.out_channels, *self.size = self.session.get_outputs()[1].shape
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.path, None, "auto")
+
     def prepare(self, images: Sequence[np.ndarray]) -> Tensor:
+        if self.process != os.getpid():  # a fork has neither the session's threads nor torch's
+            torch.set_num_threads(1)
+            self.parents_session = self.session  # freeing it would wait for those threads
+            self.session, self.process = open_session(self.path), os.getpid()
         return torch.from_numpy(np.stack(images, dtype=np.float32)).permute(0, 3, 1, 2)
 
     def __call__(self, inputs: Tensor) -> Tensor:

@@ -6,15 +6,15 @@ from functools import partial
 import torch
 from mmcv.cnn import ConvModule
 from mmengine.model import BaseModule
-from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from ...registry import register_part
 from ..layers.chunked_mixer import with_shared_scratch
 from ..layers.conv_blocks import BATCH_NORM, GELU
 from ..parts import Forward, Part, build_part
 
 
-@MODELS.register_module()
+@register_part
 class SADMEncoder(BaseModule):
     """Stages of a 3x3 convolution, `block`s and a layer norm, at `stem_stride` x 1, 2, 4, ...
 
@@ -27,7 +27,7 @@ class SADMEncoder(BaseModule):
         widths: Sequence[int] = (64, 128, 256, 512),
         depths: Sequence[int] = (1, 2, 4, 8),
         stem_stride: int = 1,
-        block: Part = {"type": "DeformableMambaBlock"},
+        block: Part = {"type": "mmseg_mamba.DeformableMambaBlock"},
         norm_cfg: Part = BATCH_NORM,
         init_cfg: Part | list[Part] | None = None,
     ) -> None:

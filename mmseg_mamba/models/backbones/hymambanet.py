@@ -7,14 +7,14 @@ import torch
 import torch.nn.functional as F
 from mmcv.cnn import ConvModule
 from mmengine.model import BaseModule
-from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from ...registry import register_part
 from ..layers.conv_blocks import BATCH_NORM, GELU
 from ..parts import Part, build_part
 
 
-@MODELS.register_module()
+@register_part
 class HyMambaEncoder(BaseModule):
     """A U-Net encoder. Returns a map for each level, at strides of `stem_stride` x 1, 2, 4, ...
 
@@ -31,10 +31,10 @@ class HyMambaEncoder(BaseModule):
         in_channels: int = 3,
         widths: Sequence[int] = (16, 32, 64, 128, 672),
         stem_stride: int = 1,
-        block: Part = {"type": "EnhancedVGGBlock"},
-        multi_scale: Part | None = {"type": "MultiScaleEnhancer"},
+        block: Part = {"type": "mmseg_mamba.EnhancedVGGBlock"},
+        multi_scale: Part | None = {"type": "mmseg_mamba.MultiScaleEnhancer"},
         multi_scale_levels: Sequence[int] = (2, 3, 4),
-        frequency: Part | None = {"type": "FrequencyEnhancer"},
+        frequency: Part | None = {"type": "mmseg_mamba.FrequencyEnhancer"},
         frequency_levels: Sequence[int] = (0, 1, 2),
         norm_cfg: Part = BATCH_NORM,
         init_cfg: Part | list[Part] | None = None,

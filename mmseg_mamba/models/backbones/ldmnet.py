@@ -10,9 +10,9 @@ from mmcv.cnn import ConvModule
 from mmengine.model import BaseModule
 from mmseg.models.backbones import DDRNet
 from mmseg.models.utils import BasicBlock, Bottleneck
-from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from ...registry import register_part
 from ..layers.conv_blocks import BATCH_NORM
 from ..parts import Part, resize_like
 
@@ -46,7 +46,7 @@ def _cross_stage(widths: Sequence[int], stride: int, norm_cfg: Part) -> nn.Seque
     )
 
 
-@MODELS.register_module()
+@register_part
 class LDMBackbone(BaseModule):
     """A high-resolution branch at 1/8 and a low one down to 1/128, joined as in Eq. 1.
 
@@ -121,7 +121,7 @@ class LDMBackbone(BaseModule):
         return (quarter, *maps) if self.with_quarter else maps
 
 
-@MODELS.register_module()
+@register_part
 class DDRNetTrunk(DDRNet):
     """MMSeg's DDRNet short of its pooling pyramid, returning its branches apart.
 

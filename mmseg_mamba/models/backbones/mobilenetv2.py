@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 from mmseg.models.backbones import MobileNetV2
-from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from ...registry import register_part
 from ...utils.errors import InputError
 from ..stem import adapt_stem
 
@@ -17,7 +17,7 @@ _FIRST_BLOCK = ("conv_dw", "bn1", "conv_pw", "bn2")
 _OTHER_BLOCKS = ("conv_pw", "bn1", "conv_dw", "bn2", "conv_pwl", "bn3")
 
 
-@MODELS.register_module()
+@register_part
 class BandMobileNetV2(MobileNetV2):
     """Returns the maps at strides 2, 4, 8, 16 and 32 by default.
 

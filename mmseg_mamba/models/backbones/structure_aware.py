@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 import torch.nn.functional as F
 from mmengine.model import BaseModule
-from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from ...registry import register_part
 from ..layers.conv_blocks import mean_over
 from ..parts import Part, build_part
 
@@ -23,7 +23,7 @@ def gaussian_blur(images: Tensor, sigma: int) -> Tensor:
         return F.conv2d(F.conv2d(padded, weights, groups=bands), weights.mT, groups=bands)
 
 
-@MODELS.register_module()
+@register_part
 class StructureAwarePreprocessing(nn.Module):
     """SAP, Eq. 6-11: adds gated learnt filters and unsharp masks to `(N, channels, H, W)`."""
 
@@ -50,7 +50,7 @@ class StructureAwarePreprocessing(nn.Module):
         return out
 
 
-@MODELS.register_module()
+@register_part
 class PreprocessedBackbone(BaseModule):
     """Any `backbone` that takes `in_channels`, behind a learnt `preprocessing` (None for none)."""
 
@@ -58,7 +58,7 @@ class PreprocessedBackbone(BaseModule):
         self,
         backbone: Part,
         in_channels: int = 3,
-        preprocessing: Part | None = {"type": "StructureAwarePreprocessing"},
+        preprocessing: Part | None = {"type": "mmseg_mamba.StructureAwarePreprocessing"},
         init_cfg: Part | list[Part] | None = None,
     ) -> None:
         super().__init__(init_cfg)

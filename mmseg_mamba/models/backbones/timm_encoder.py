@@ -10,9 +10,9 @@ import torch
 import torch.nn.functional as F
 from mmcv.cnn import ConvModule
 from mmengine.model import BaseModule
-from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from ...registry import register_part
 from ...utils.errors import InputError
 from ..layers.conv_blocks import BATCH_NORM
 from ..parts import Part
@@ -21,7 +21,7 @@ from ..parts import Part
 _ANY_SIZE_OPTIONS = ({"dynamic_img_size": True}, {"strict_img_size": False})
 
 
-@MODELS.register_module()
+@register_part
 class TimmEncoder(BaseModule):
     """Returns a timm model's feature maps from fine to coarse, and states their `out_channels`.
 

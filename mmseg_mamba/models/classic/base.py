@@ -3,14 +3,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from ...registry import register_part
 from ...utils.errors import InputError
 from ..logits import DEFAULT_THRESHOLD
 
 
-@MODELS.register_module()
+@register_part
 class RawBands(nn.Module):
     """The backbone of a per-pixel model: none."""
 

@@ -2,14 +2,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from mmseg.registry import MODELS
 from torch import Tensor
 
+from ...registry import register_part
 from ...utils.errors import InputError
 from .base import FittedHead, require_scikit_learn
 
 
-@MODELS.register_module()
+@register_part
 class RandomForestHead(FittedHead):
     """scikit-learn's random forest. All trees' nodes lie in one run, each after its parent."""
 

@@ -2,16 +2,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from mmseg.registry import MODELS
 from torch import Tensor
 
+from ...registry import register_part
 from .base import FittedHead, require_scikit_learn
 
 _KERNEL_VALUES_AT_ONCE = 2**19
 _NEVER = -1e4
 
 
-@MODELS.register_module()
+@register_part
 class SupportVectorHead(FittedHead):
     """scikit-learn's SVM with a radial kernel; with over two classes, each against the rest."""
 

@@ -2,16 +2,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from mmseg.registry import MODELS
 from torch import Tensor
 
+from ...registry import register_part
 from ...utils.errors import InputError
 from .base import FittedHead
 
 _STEEPNESS = 20.0  # logits for each unit of the index; it shapes the confidence only
 
 
-@MODELS.register_module()
+@register_part
 class WaterIndexHead(FittedHead):
     """NDWI, (green - near-infrared) / (green + near-infrared), against a limit.
 

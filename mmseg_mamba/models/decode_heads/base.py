@@ -25,7 +25,7 @@ class PixelHead(BaseDecodeHead):
         self,
         *,
         threshold: float = DEFAULT_THRESHOLD,
-        loss_decode: Part | list[Part] = {"type": "PixelCrossEntropyLoss"},
+        loss_decode: Part | list[Part] = {"type": "mmseg_mamba.PixelCrossEntropyLoss"},
         subpixels: int = 1,
         **head_settings: Any,
     ) -> None:

@@ -8,17 +8,17 @@ import torch
 import torch.nn.functional as F
 from mmcv.cnn import ConvModule
 from mmengine.model import BaseModule
-from mmseg.registry import MODELS
 from mmseg.utils import SampleList
 from torch import Tensor, nn
 
+from ...registry import register_part
 from ..layers.conv_blocks import BATCH_NORM
 from ..losses.consistency import masked_distance
 from ..parts import Part, build_part
 from .base import PyramidHead
 
 
-@MODELS.register_module()
+@register_part
 class GatedDecoderHead(PyramidHead):
     """Eq. 37-41, over maps listed from fine to coarse; its logits have the finest one's size.
 
@@ -84,7 +84,7 @@ class GatedDecoderHead(PyramidHead):
         return terms
 
 
-@MODELS.register_module()
+@register_part
 class FeatureConsistencyHead(BaseModule):
     """Eq. 42, as an auxiliary head: each of the last maps it is given should be like the next.
 

@@ -2,15 +2,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from mmcv.cnn import ConvModule
-from mmseg.registry import MODELS
 from torch import Tensor
 
+from ...registry import register_part
 from ..layers.conv_blocks import BATCH_NORM
 from ..parts import Part
 from .base import PixelHead
 
 
-@MODELS.register_module()
+@register_part
 class LDMHead(PixelHead):
     """One 3x3 convolution, then the classifier."""
 

@@ -1,11 +1,12 @@
 from mmseg.models.decode_heads import PIDHead
 from mmseg.models.utils import resize
-from mmseg.registry import MODELS
 from mmseg.utils import SampleList
 from torch import Tensor
 
+from ...registry import register_part
 
-@MODELS.register_module()
+
+@register_part
 class MultiLossPIDHead(PIDHead):
     """MMSeg's head, which ignores any loss after its four. This applies them to the main output."""
 

@@ -7,15 +7,15 @@ from typing import Any
 import torch
 from mmcv.cnn import ConvModule
 from mmseg.models.decode_heads.decode_head import BaseDecodeHead
-from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from ...registry import register_part
 from ..layers.conv_blocks import BATCH_NORM
 from ..parts import Part, resize_like
 from .base import PyramidHead
 
 
-@MODELS.register_module()
+@register_part
 class SlimUNetHead(PyramidHead):
     """A U-Net decoder with one convolution a level, whose widths don't depend on the encoder's.
 

@@ -5,15 +5,15 @@ from itertools import pairwise
 from typing import Any
 
 import torch
-from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from ...registry import register_part
 from ..layers.conv_blocks import BATCH_NORM
 from ..parts import Part, build_part, resize_like
 from .base import PyramidHead
 
 
-@MODELS.register_module()
+@register_part
 class UNetHead(PyramidHead):
     """A U-Net decoder over maps listed from fine to coarse; its logits have the finest one's size.
 
@@ -23,7 +23,7 @@ class UNetHead(PyramidHead):
     def __init__(
         self,
         in_channels: Sequence[int],
-        block: Part = {"type": "PlainUNetBlock"},
+        block: Part = {"type": "mmseg_mamba.PlainUNetBlock"},
         norm_cfg: Part = BATCH_NORM,
         **head_settings: Any,
     ) -> None:
@@ -43,14 +43,14 @@ class UNetHead(PyramidHead):
         return self.cls_seg(x)
 
 
-@MODELS.register_module()
+@register_part
 class HyMambaHead(UNetHead):
     """`UNetHead` with HyMambaNet's widths and block."""
 
     def __init__(
         self,
         in_channels: Sequence[int] = (16, 32, 64, 128, 672),
-        block: Part = {"type": "EnhancedVGGBlock"},
+        block: Part = {"type": "mmseg_mamba.EnhancedVGGBlock"},
         **head_settings: Any,
     ) -> None:
         super().__init__(in_channels, block, **head_settings)

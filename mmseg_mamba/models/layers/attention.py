@@ -1,11 +1,12 @@
 """Self-attention in the place of a Mamba mixer, to compare the two."""
 
 import torch.nn.functional as F
-from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from ...registry import register_part
 
-@MODELS.register_module()
+
+@register_part
 class AttentionMixer(nn.Module):
     """Self-attention over all of a `(N, H, W, channels)` map; its time is quadratic in the area.
 

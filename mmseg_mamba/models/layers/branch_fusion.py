@@ -2,14 +2,14 @@
 
 import torch
 from mmcv.cnn import ConvModule
-from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from ...registry import register_part
 from ..parts import Part
 from .conv_blocks import BATCH_NORM, mean_over
 
 
-@MODELS.register_module()
+@register_part
 class RecombineAttention(nn.Module):
     """LDMNet's RAM, Eq. 2-6: a gate from each row's mean and each column's maximum."""
 
@@ -29,7 +29,7 @@ class RecombineAttention(nn.Module):
         return context + gate.sigmoid().permute(0, 3, 1, 2) * (detail - context)
 
 
-@MODELS.register_module()
+@register_part
 class AttentionalFeatureFusion(nn.Module):
     """AFF, which the paper compares RAM with: a gate from each pixel and from the whole map."""
 

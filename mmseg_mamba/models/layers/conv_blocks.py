@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 import torch
 from mmcv.cnn import ConvModule
-from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 from ...ops.dispatch import is_exporting
+from ...registry import register_part
 from ..parts import Forward, Part
 
 BATCH_NORM: Part = {"type": "BN"}
@@ -51,7 +51,7 @@ class ChannelAttention(nn.Module):
         return partial(attended_sum, layers=layers, shares=shares)
 
 
-@MODELS.register_module()
+@register_part
 class PlainUNetBlock(nn.Sequential):
     """Two 3x3 convolutions, each with a norm and an activation."""
 
@@ -71,7 +71,7 @@ class PlainUNetBlock(nn.Sequential):
         )
 
 
-@MODELS.register_module()
+@register_part
 class EnhancedVGGBlock(nn.Module):
     """Eq. 1-3: two convolutions, channel attention and spatial dropout, around a residual."""
 

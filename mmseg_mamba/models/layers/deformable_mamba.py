@@ -3,11 +3,11 @@
 from typing import Any
 
 import torch
-from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 from ...ops import deformable_sample
 from ...ops.deformable.operator import POINTS
+from ...registry import register_part
 from ..parts import Forward, Part, build_part
 from .chunked_mixer import CHUNK_ELEMENTS
 from .mamba import MambaMixer
@@ -15,7 +15,7 @@ from .mamba import MambaMixer
 FOUR_AXES = ("rows", "columns", "diagonals", "anti_diagonals")
 
 
-@MODELS.register_module()
+@register_part
 class DeformableSampler(nn.Module):
     """Eq. 20-23, with offsets and masks for each of `groups` groups of channels."""
 
@@ -35,7 +35,7 @@ class DeformableSampler(nn.Module):
         return deformable_sample(features, offsets, masks.squeeze(3).sigmoid()).permute(0, 2, 3, 1)
 
 
-@MODELS.register_module()
+@register_part
 class DeformableMambaBlock(nn.Module):
     """Eq. 27: the input, plus a scan and a deformable sampling of its layer norm.
 
@@ -46,8 +46,12 @@ class DeformableMambaBlock(nn.Module):
     def __init__(
         self,
         channels: int,
-        mixer: Part | None = {"type": "MambaMixer", "orders": FOUR_AXES, "attend": True},
-        sampling: Part | None = {"type": "DeformableSampler"},
+        mixer: Part | None = {
+            "type": "mmseg_mamba.MambaMixer",
+            "orders": FOUR_AXES,
+            "attend": True,
+        },
+        sampling: Part | None = {"type": "mmseg_mamba.DeformableSampler"},
     ) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(channels)

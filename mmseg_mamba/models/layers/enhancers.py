@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import torch
 from mmcv.cnn import DepthwiseSeparableConvModule
-from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from ...registry import register_part
 from ..parts import Forward, Part
 from .conv_blocks import BATCH_NORM, GELU, ChannelAttention
 
 
-@MODELS.register_module()
+@register_part
 class SkipEnhancer(nn.Module):
     """SCE, Eq. 4-5: refine a skip, attend over space and channels, and blend it with itself."""
 
@@ -45,7 +45,7 @@ class SkipEnhancer(nn.Module):
         return forward
 
 
-@MODELS.register_module()
+@register_part
 class MultiScaleEnhancer(nn.Module):
     """MSE, Eq. 9-10: a softmax-weighted sum of dilated convolutions, plus the input."""
 
@@ -66,7 +66,7 @@ class MultiScaleEnhancer(nn.Module):
         return out
 
 
-@MODELS.register_module()
+@register_part
 class FrequencyEnhancer(nn.Module):
     """WFE, Eq. 11-13: a low-frequency branch, plus a gated high-frequency one."""
 

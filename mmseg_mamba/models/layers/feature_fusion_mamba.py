@@ -1,15 +1,15 @@
 from collections.abc import Sequence
 
 import torch
-from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 from ...ops import scan_orders
 from ...ops.orders.registry import check_order_names
+from ...registry import register_part
 from ..parts import Part, build_part
 
 
-@MODELS.register_module()
+@register_part
 class FeatureFusionMamba(nn.Module):
     """LDMNet's FFM: one sequence of all the maps, coarse to fine, so that the whole image comes
     before every fine token. What the mixer makes of the fine tokens is added to their map.
@@ -25,7 +25,12 @@ class FeatureFusionMamba(nn.Module):
         self,
         channels: int,
         orders: Sequence[str] = ("hilbert",),
-        mixer: Part = {"type": "Mamba2Mixer", "d_state": 16, "headdim": 16, "memory": 65536},
+        mixer: Part = {
+            "type": "mmseg_mamba.Mamba2Mixer",
+            "d_state": 16,
+            "headdim": 16,
+            "memory": 65536,
+        },
         weigh_by_area: bool = False,
     ) -> None:
         super().__init__()

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
-from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 from ...ops import causal_conv_silu, scan_orders, selective_scan
 from ...ops.orders.registry import check_order_names
+from ...registry import register_part
 from ..parts import Forward
 from .chunked_mixer import ChunkedMixer
 
@@ -46,7 +46,7 @@ class StepProjection(nn.Module):
         return low_rank @ self.weight.unflatten(0, (len(low_rank), -1)).mT
 
 
-@MODELS.register_module()
+@register_part
 class MambaMixer(nn.Module):
     """Mamba on a channels-last map, `(N, H, W, channels)` in and out.
 

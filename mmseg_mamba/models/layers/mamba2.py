@@ -4,10 +4,10 @@ import math
 
 import torch
 import torch.nn.functional as F
-from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 from ...ops import causal_conv_silu, chunked_scan
+from ...registry import register_part
 from .mamba import initial_step_bias, normalised_plus_one
 
 _SHORTEST_MEMORY = 4
@@ -26,7 +26,7 @@ class GatedRMSNorm(nn.Module):
         return ((gated * (power + 1e-5).rsqrt()).flatten(-2) * self.weight).to(y.dtype)
 
 
-@MODELS.register_module()
+@register_part
 class Mamba2Mixer(nn.Module):
     """Mamba-2 on `(N, length, channels)`, with the parameters of `mamba_ssm.Mamba2`.
 

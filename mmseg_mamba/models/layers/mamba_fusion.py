@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
-from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 from ...ops.dispatch import is_exporting
+from ...registry import register_part
 from ..parts import Part, build_part
 
 
@@ -32,7 +32,7 @@ def pool_to_bins(tokens: Tensor, bins: int) -> Tensor:
     return _bin_means(width, bins, tokens) @ rows
 
 
-@MODELS.register_module()
+@register_part
 class MambaFusion(nn.Module):
     """Eq. 8: a Mamba branch, a pooling pyramid and a learnt share of the input, `(N, C, H, W)`.
 
@@ -42,7 +42,7 @@ class MambaFusion(nn.Module):
     def __init__(
         self,
         channels: int,
-        mixer: Part = {"type": "MambaMixer"},
+        mixer: Part = {"type": "mmseg_mamba.MambaMixer"},
         depth: int = 2,
         bins: Sequence[int] = (1, 2, 3, 6),
     ) -> None:

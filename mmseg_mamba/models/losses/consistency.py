@@ -3,9 +3,9 @@ from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
-from mmseg.registry import MODELS
 from torch import Tensor
 
+from ...registry import register_part
 from ..logits import class_probabilities
 from ..parts import resize_like
 from .base import PixelLoss, weighted_mean
@@ -18,7 +18,7 @@ def masked_distance(fine: Tensor, coarse: Tensor, counted: Tensor) -> Tensor:
     return weighted_mean((difference * difference).sum(1), shares) / fine.shape[1]
 
 
-@MODELS.register_module()
+@register_part
 class ScaleConsistencyLoss(PixelLoss):
     """HybridSeg's Eq. 43: the prediction at each scale should be like that at the next.
 

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from mmseg.models.decode_heads.decode_head import BaseDecodeHead
-from mmseg.registry import MODELS, TASK_UTILS
+from mmseg.registry import TASK_UTILS
 from mmseg.structures import BasePixelSampler
 from torch import Tensor
 
 from ...ops.dispatch import is_traced
+from ...registry import register_part
 from ...utils.errors import InputError
 from .base import PixelLoss, weighted_mean
 
@@ -35,7 +36,7 @@ def _hard_pixels(losses: Tensor, counted: Tensor, thresh: float, min_kept: int) 
     return counted & (losses >= _nth_largest(losses.flatten(), kept).clamp(max=-math.log(thresh)))
 
 
-@MODELS.register_module()
+@register_part
 class PixelCrossEntropyLoss(PixelLoss):
     """torch's cross-entropy; binary cross-entropy when there is one channel."""
 
@@ -68,7 +69,7 @@ class PixelCrossEntropyLoss(PixelLoss):
         return shares * self.class_weight[labels]
 
 
-@MODELS.register_module()
+@register_part
 class HardPixelCrossEntropyLoss(PixelCrossEntropyLoss):
     """Cross-entropy with online hard example mining; see `HardPixelSampler`."""
 

@@ -1,11 +1,11 @@
-from mmseg.registry import MODELS
 from torch import Tensor
 
+from ...registry import register_part
 from ..logits import class_probabilities
 from .base import PixelLoss, weighted_mean
 
 
-@MODELS.register_module()
+@register_part
 class ClassDiceLoss(PixelLoss):
     """One minus soft Dice, taken for each class over the batch and averaged over those labelled in
     it, so that a rare class counts as much as a common one."""

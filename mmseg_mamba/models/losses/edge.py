@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 import torch
-from mmseg.registry import MODELS
 from torch import Tensor
 
+from ...registry import register_part
 from ..logits import class_probabilities
 from .base import PixelLoss
 
@@ -21,7 +21,7 @@ def _mean_over_pairs(loss_along: Callable[[int], Tensor], shares: Tensor) -> Ten
     return total / (down.sum() + across.sum()).clamp(min=1e-12)
 
 
-@MODELS.register_module()
+@register_part
 class EdgeLoss(PixelLoss):
     """HybridSeg's Eq. 47: binary cross-entropy on whether adjacent pixels differ in class.
 
@@ -41,7 +41,7 @@ class EdgeLoss(PixelLoss):
         return _mean_over_pairs(loss_along, shares)
 
 
-@MODELS.register_module()
+@register_part
 class StructureLoss(PixelLoss):
     """HybridSeg's Eq. 46: the squared difference between the spatial gradients of the predicted
     and the true class maps."""

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from mmcv.cnn import ConvModule
 from mmengine.model import BaseModule
-from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from ...registry import register_part
 from ..layers.conv_blocks import BATCH_NORM
 from ..parts import Part, build_part
 
 
-@MODELS.register_module()
+@register_part
 class ContextNeck(BaseModule):
     """Narrows the coarsest map to `channels`, and runs `depth` residual mixers on it.
 
@@ -23,7 +23,7 @@ class ContextNeck(BaseModule):
         in_channels: Sequence[int],
         channels: int = 96,
         depth: int = 2,
-        mixer: Part | None = {"type": "MambaMixer"},
+        mixer: Part | None = {"type": "mmseg_mamba.MambaMixer"},
         norm_cfg: Part = BATCH_NORM,
         init_cfg: Part | list[Part] | None = None,
     ) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 import torch.nn.functional as F
 from mmengine.model import BaseModule
-from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from ...registry import register_part
 from ..parts import Part, resize_like
 
 
@@ -21,7 +21,7 @@ def _tokens(x: Tensor) -> Tensor:
     return x.permute(0, 2, 3, 1).flatten(1, 2)[:, None]
 
 
-@MODELS.register_module()
+@register_part
 class CrossScaleFusion(BaseModule):
     """MSFF, Eq. 28-36: on the deepest level's grid, each level attends to each other one.
 

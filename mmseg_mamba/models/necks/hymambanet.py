@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from mmengine.model import BaseModule
-from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from ...registry import register_part
 from ..layers.conv_blocks import BATCH_NORM
 from ..parts import Part, build_part
 
 
-@MODELS.register_module()
+@register_part
 class HyMambaNeck(BaseModule):
     """Passes the deepest map through `fusion` and the others through `skip`. Shapes don't change.
 
@@ -20,8 +20,8 @@ class HyMambaNeck(BaseModule):
     def __init__(
         self,
         in_channels: Sequence[int] = (16, 32, 64, 128, 672),
-        skip: Part | None = {"type": "SkipEnhancer"},
-        fusion: Part | None = {"type": "MambaFusion"},
+        skip: Part | None = {"type": "mmseg_mamba.SkipEnhancer"},
+        fusion: Part | None = {"type": "mmseg_mamba.MambaFusion"},
         norm_cfg: Part = BATCH_NORM,
         init_cfg: Part | list[Part] | None = None,
     ) -> None:

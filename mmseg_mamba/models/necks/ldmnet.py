@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from mmcv.cnn import ConvModule
 from mmengine.model import BaseModule
-from mmseg.registry import MODELS
 from torch import Tensor, nn
 
+from ...registry import register_part
 from ..layers.conv_blocks import BATCH_NORM
 from ..parts import Part, build_part, resize_like
 
 
-@MODELS.register_module()
+@register_part
 class LDMNeck(BaseModule):
     """Merges context maps into a detail map one by one, then scans them all.
 
@@ -26,8 +26,8 @@ class LDMNeck(BaseModule):
     def __init__(
         self,
         in_channels: Sequence[int] = (128, 512, 512),
-        merge: Part | None = {"type": "RecombineAttention"},
-        scan: Part | None = {"type": "FeatureFusionMamba"},
+        merge: Part | None = {"type": "mmseg_mamba.RecombineAttention"},
+        scan: Part | None = {"type": "mmseg_mamba.FeatureFusionMamba"},
         norm_cfg: Part = BATCH_NORM,
         init_cfg: Part | list[Part] | None = None,
     ) -> None:

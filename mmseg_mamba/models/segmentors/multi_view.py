@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from mmengine.model import BaseTTAModel
 from mmseg.models import EncoderDecoder
-from mmseg.registry import MODELS
 from mmseg.utils import SampleList
 from torch import Tensor
 
+from ...registry import register_part
 from ..logits import class_probabilities
 from ..parts import Forward, Part
 
@@ -40,7 +40,7 @@ def multi_view_logits(
     return logs[:, 1:] - logs[:, :1] if logits.shape[1] == 1 else logs
 
 
-@MODELS.register_module()
+@register_part
 class MultiViewTTAModel(BaseTTAModel):
     """`--tta` for MMSeg's own test script. Unlike `SegTTAModel` it is right for one channel, and
     makes the views itself, so `tta_pipeline` is the plain test pipeline."""

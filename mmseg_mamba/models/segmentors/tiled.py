@@ -12,6 +12,7 @@ from mmseg.models.decode_heads.decode_head import BaseDecodeHead
 from mmseg.registry import MODELS
 from torch import Tensor
 
+from ...registry import register_part
 from ...utils.tiling import blend, plan_axis
 from ..decode_heads.base import PyramidHead
 from ..layers.batch_norm import tolerate_single_values
@@ -52,7 +53,7 @@ def tiled_logits(
     return torch.cat([torch.cat(strips.pop(top), 3) for top in rows.starts], 2)
 
 
-@MODELS.register_module()
+@register_part
 class TiledEncoderDecoder(EncoderDecoder):
     """MMSeg's segmentor with a better "slide" mode: tiles are batched, overlaps are blended towards
     each tile's centre, and the time is linear in the image's area.

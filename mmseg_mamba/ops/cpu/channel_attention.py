@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit, prange
 from torch import Tensor
 
-from .numba_bridge import as_arrays, as_bits, torch_threads
+from .numba_bridge import as_arrays, as_bits, kernel, torch_threads
 from .simd import LANES, fma, load, splat, store
 
 _PIXELS_A_JOB = 256
@@ -31,7 +31,7 @@ def _scales(means: np.ndarray, layers: Sequence[np.ndarray]) -> np.ndarray:
     return scales
 
 
-@njit(parallel=True, nogil=True, cache=True, error_model="numpy")
+@kernel(parallel=True, nogil=True, error_model="numpy")
 def _attend(
     base: np.ndarray, features: np.ndarray, gates: np.ndarray, layers: Sequence[np.ndarray],
     shares: tuple[float, float], out: np.ndarray,

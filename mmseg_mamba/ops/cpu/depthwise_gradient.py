@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from numba import njit, prange
+from numba import prange
 from torch import Tensor
 
-from .numba_bridge import as_bits, torch_threads
+from .numba_bridge import as_bits, kernel, torch_threads
 from .simd import LANES, add_product, get, load, put, splat, stack_tile, store
 
 SIDE = 7
 
 
-@njit(parallel=True, nogil=True, cache=True)
+@kernel(parallel=True, nogil=True)
 def _correlate(padded: np.ndarray, gradient: np.ndarray, out: np.ndarray) -> None:
     batch, height = gradient.shape[:2]
     for job in prange(batch * SIDE):
@@ -22,7 +22,7 @@ def _correlate(padded: np.ndarray, gradient: np.ndarray, out: np.ndarray) -> Non
         _correlate_row(padded[image, row : row + height], gradient[image], out[image, row])
 
 
-@njit(nogil=True, cache=True)
+@kernel(nogil=True)
 def _correlate_row(padded: np.ndarray, gradient: np.ndarray, out: np.ndarray) -> None:
     height, width, channels = gradient.shape
     sums = stack_tile(SIDE)
@@ -49,6 +49,7 @@ class DepthwiseConvolution(torch.autograd.Function):
         return torch.conv2d(maps, weight, bias, 1, SIDE // 2, 1, len(weight))
 
     @staticmethod
+    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
         maps, weight = ctx.saved_tensors
         gradient = gradient.contiguous(memory_format=torch.channels_last)

@@ -2,15 +2,15 @@
 
 import numpy as np
 import torch
-from numba import njit, prange
+from numba import prange
 from torch import Tensor
 
-from .numba_bridge import as_arrays, torch_threads
+from .numba_bridge import as_arrays, kernel, torch_threads
 
 _BLOCK = 4096  # pixels that go through one tree while it is in the cache
 
 
-@njit(parallel=True, nogil=True, cache=True)
+@kernel(parallel=True, nogil=True)
 def _walk(
     pixels: np.ndarray, roots: np.ndarray, splits: np.ndarray, limits: np.ndarray,
     shares: np.ndarray, totals: np.ndarray,

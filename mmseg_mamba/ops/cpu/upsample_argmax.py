@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit, prange
 from torch import Tensor
 
-from .numba_bridge import as_arrays, torch_threads
+from .numba_bridge import as_arrays, kernel, torch_threads
 
 
 @lru_cache(maxsize=16)
@@ -43,7 +43,7 @@ def _winner(
     return winner
 
 
-@njit(parallel=True, nogil=True, cache=True)
+@kernel(parallel=True, nogil=True)
 def _choose(
     logits: np.ndarray, limit: float, row_starts: np.ndarray, row_weights: np.ndarray,
     column_starts: np.ndarray, column_weights: np.ndarray, out: np.ndarray,

@@ -7,7 +7,7 @@ import torch
 from numba import njit, prange
 from torch import Tensor
 
-from ..cpu.numba_bridge import as_arrays, torch_threads
+from ..cpu.numba_bridge import as_arrays, kernel, torch_threads
 from ..cpu.simd import LANES, Vector, fma, load, splat, store, total
 
 Cell = tuple[int, int, int, int]  # row, column, group, first channel
@@ -58,7 +58,7 @@ def _between(image: np.ndarray, left: Cell, right: Cell, across: float) -> tuple
     return fma(slope, across, first), slope
 
 
-@njit(parallel=True, nogil=True, cache=True, error_model="numpy")
+@kernel(parallel=True, nogil=True, error_model="numpy")
 def _forward(features: np.ndarray, all_points: np.ndarray, out: np.ndarray) -> None:
     batch, height, width, groups, channels = features.shape
     for job in prange(batch * height):
@@ -100,7 +100,7 @@ def _cell_gradients(
         _add(dimage, cells[3], below * across)
 
 
-@njit(parallel=True, nogil=True, cache=True, error_model="numpy")
+@kernel(parallel=True, nogil=True, error_model="numpy")
 def _backward(
     features: np.ndarray, all_points: np.ndarray, grads: np.ndarray, dfeatures: np.ndarray,
     all_dpoints: np.ndarray,

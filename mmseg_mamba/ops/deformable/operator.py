@@ -8,7 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..dispatch import constant_when_compiled, define_operator, differentiable, is_exporting
+from ..dispatch import (
+    constant_when_compiled,
+    define_operator,
+    differentiable,
+    first_order_only,
+    is_exporting,
+)
 from ..scan.backends import choose_backend
 from .torch_sample import by_grid_sample
 
@@ -113,7 +119,7 @@ class _SampleGradient(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return *_sample_backward(*ctx.saved_tensors, grad, ctx.backend), None
+        return *first_order_only(_sample_backward, *ctx.saved_tensors, grad, ctx.backend), None
 
 
 _sample = differentiable(SAMPLE_OPERATOR, _SampleGradient)

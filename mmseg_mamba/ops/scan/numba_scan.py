@@ -12,7 +12,7 @@ import torch
 from numba import njit, prange
 from torch import Tensor
 
-from ..cpu.numba_bridge import as_arrays, torch_threads
+from ..cpu.numba_bridge import as_arrays, kernel, torch_threads
 from ..cpu.simd import LANES, fma, get, load, new_tile, prefetch, put, splat, stack_tile, store
 from ..cpu.token_io import prefetch_rows, read_scalars, read_tile, take_totals, write_tile
 from .contract import CHUNK, ScanInputs
@@ -185,7 +185,7 @@ def _by_state(size: int, columns: int) -> np.ndarray:
     return new_tile((rows * columns) // LANES).reshape(rows, columns)
 
 
-@njit(parallel=True, nogil=True, cache=True)
+@kernel(parallel=True, nogil=True)
 def _forward(jobs: int, settings: Settings, inputs: Arrays, outputs: Arrays) -> None:
     size = outputs[1].shape[3]
     for job in prange(jobs):
@@ -193,7 +193,7 @@ def _forward(jobs: int, settings: Settings, inputs: Arrays, outputs: Arrays) -> 
         _forward_job(np.int64(job), settings, inputs, outputs, scratch)
 
 
-@njit(parallel=True, nogil=True, cache=True)
+@kernel(parallel=True, nogil=True)
 def _backward(jobs: int, settings: Settings, inputs: Arrays, saved: Arrays, grads: Arrays) -> None:
     size, channels = saved[0].shape[3:]
     for job in prange(jobs):

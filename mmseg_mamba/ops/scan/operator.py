@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..dispatch import define_operator, differentiable, is_exporting
+from ..dispatch import define_operator, differentiable, first_order_only, is_exporting
 from ..orders.registry import check_permutations
 from .backends import choose_backend, load_backend
 from .contract import CHUNK, ScanInputs
@@ -171,7 +171,8 @@ class _ScanGradient(torch.autograd.Function):
     def backward(ctx: Any, grad_y: Tensor, _: Tensor | None) -> tuple[Tensor | None, ...]:
         *inputs, states = ctx.saved_tensors
         settings = ctx.channels_first, ctx.softplus, ctx.backend
-        return *_scan_backward(*inputs, *settings, states, grad_y), None, None, None, None, None
+        gradients = first_order_only(_scan_backward, *inputs, *settings, states, grad_y)
+        return *gradients, None, None, None, None, None
 
 
 _scan = differentiable(SCAN_OPERATOR, _ScanGradient)

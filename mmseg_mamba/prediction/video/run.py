@@ -15,7 +15,7 @@ import numpy as np
 from ...inference.predictor import Predictor
 from ...io.drawing import Palette, overlay
 from ...io.images import LoadedImage
-from ...io.provenance import check_replaceable, inspect_result, writing_in_place
+from ...io.provenance import check_replaceable, inspect_result, writing_in_place, writing_result
 from ...utils.errors import InputError
 from .frames import FileFrames, Frame, LiveFrames
 from .objects import ObjectFinder
@@ -70,9 +70,33 @@ class _OverlayVideo:
 
 
 @contextmanager
-def _log(path: Path, source: Path | None) -> Iterator[Callable[[dict[str, Any]], None]]:
-    with writing_in_place(path, source), path.open("w", encoding="utf-8") as file:
+def _log(path: Path) -> Iterator[Callable[[dict[str, Any]], None]]:
+    with path.open("w", encoding="utf-8") as file:
         yield lambda line: print(json.dumps(line), file=file, flush=True)
+
+
+def _is_finished(log: Path) -> bool:
+    if not log.is_file():
+        return False
+    with log.open("rb") as file:
+        file.seek(max(log.stat().st_size - 200, 0))
+        return b'"status": "end"' in file.read()
+
+
+@contextmanager
+def _writing(path: Path, source: Path | None, keep_earlier: bool) -> Iterator[Path]:
+    """Yield where to write: `path`, or a hidden file that replaces it only once it is whole."""
+    if not keep_earlier:
+        with writing_in_place(path, source):
+            yield path
+        return
+    with writing_result(path, source) as partial:
+        named = partial.with_name(partial.name + path.suffix)  # OpenCV goes by the suffix
+        try:
+            yield named
+            named.replace(partial)
+        finally:
+            named.unlink(missing_ok=True)
 
 
 def _described(
@@ -84,7 +108,7 @@ def _described(
             if frame.pixels is None:
                 yield frame, None, {}
             else:
-                mask = predictor.segment(predictor.read(frame.pixels, frames.name))
+                mask = predictor(frame.pixels, frames.name)
                 yield frame, mask, finder.describe(mask)
 
 
@@ -115,12 +139,13 @@ def segment_video(
         results = stack.enter_context(closing(_described(predictor, frames, finder)))
         # A wrong zone or model shows at the first frame, and must not cost the earlier results.
         first = list(islice(results, 1 if source else 0))
-        write, video, status = stack.enter_context(_log(log_path, source)), None, "failed"
+        keep = _is_finished(log_path)
+        paths = {kind: stack.enter_context(_writing(p, source, keep)) for kind, p in files.items()}
+        write, video, status = stack.enter_context(_log(paths["log"])), None, "failed"
         stack.callback(lambda: write({"status": status, "frames": seen, "dropped": dropped}))
         if with_overlay:
-            stack.enter_context(writing_in_place(video_path, source))
             video = stack.enter_context(
-                closing(_OverlayVideo(video_path, frames.rate, predictor.palette, finder))
+                closing(_OverlayVideo(paths["overlay"], frames.rate, predictor.palette, finder))
             )
         try:
             for frame, mask, found in chain(first, results):
