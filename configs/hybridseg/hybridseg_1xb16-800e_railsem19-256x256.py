@@ -5,4 +5,4 @@ _base_ = [
     "../_base_/default_runtime.py",
 ]
 
-model = dict(test_cfg=dict(mode="whole"))
+model = dict(data_preprocessor=dict(size=(256, 256)), test_cfg=dict(mode="whole"))

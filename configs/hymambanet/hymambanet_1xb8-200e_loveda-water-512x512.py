@@ -5,4 +5,6 @@ _base_ = [
     "../_base_/default_runtime.py",
 ]
 
-model = dict(data_preprocessor=dict(mean=[0.0], std=[255.0]), test_cfg=dict(mode="whole"))
+model = dict(
+    data_preprocessor=dict(size=(512, 512), mean=[0.0], std=[255.0]), test_cfg=dict(mode="whole")
+)

@@ -19,7 +19,7 @@ _RESIZE_SETTINGS = {"type", "_scope_", "scale", "keep_ratio"}
 # These treat all bands alike. Any other step may count on MMSeg's BGR.
 _ORDER_BLIND_STEPS = (
     "LoadBands", "LoadLabels", *_RESIZING_STEPS, "RandomResize", "RandomCrop", "RandomFlip",
-    "BandJitter", "BandRotate", "QuarterTurn", "PasteBelow", "GenerateEdge", "PackSegInputs",
+    "BandJitter", "BandRotate", "QuarterTurn", "GenerateEdge", "PackSegInputs",
 )  # fmt: skip
 
 
@@ -97,6 +97,12 @@ def _is_order_blind(step: Mapping) -> bool:
 def apply_size_rule(config: Config, spec: InputSpec, crop: Size) -> None:
     """Have the model and every pipeline follow the spec's size rule, and train on `crop`."""
     config.model.test_cfg = spec.mmseg_test_cfg(config.model.get("test_cfg"))
+    size = config.model.data_preprocessor.get("size")
+    if size and (size[0] < crop[0] or size[1] < crop[1]):
+        raise InputError(
+            f"The preprocessor's size, {size[0]}x{size[1]}, is smaller than the training samples, "
+            f"{crop[0]}x{crop[1]}. It can only pad them; leave it out, or crop to that size."
+        )
     apply_crop(config, spec, crop)
     trained_on = [config.get("train_pipeline"), dataset_of(config.train_dataloader).pipeline]
     for pipeline in pipelines_of(config):
@@ -111,16 +117,11 @@ def apply_size_rule(config: Config, spec: InputSpec, crop: Size) -> None:
 
 def apply_crop(config: Config, spec: InputSpec, crop: Size) -> None:
     """Crop training samples to `crop`, and pad smaller ones to it unless the recipe pads them."""
-    for step in (step for pipeline in pipelines_of(config) for step in pipeline):
-        if step["type"] == "RandomCrop":
+    for pipeline in pipelines_of(config):
+        if step := next((step for step in pipeline if step["type"] == "RandomCrop"), None):
             step["crop_size"] = crop
     preprocessor = config.model.data_preprocessor
-    if (size := preprocessor.get("size")) and (size[0] < crop[0] or size[1] < crop[1]):
-        raise InputError(
-            f"The preprocessor's size, {size[0]}x{size[1]}, is smaller than the training samples, "
-            f"{crop[0]}x{crop[1]}. It can only pad them; leave it out, or crop to that size."
-        )
-    if not size:
+    if not preprocessor.get("size"):
         divisor = preprocessor.get("size_divisor") or (1 if spec.tile else spec.size_divisor)
         preprocessor.update(size=tuple(side + -side % divisor for side in crop), size_divisor=None)
 

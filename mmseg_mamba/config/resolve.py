@@ -27,6 +27,7 @@ from .size_rule import complete_size_rule, fit_size_rule, is_size_rule_open
 T = TypeVar("T")
 
 _MOST_WORKERS = 8
+_IMAGENET_STATISTICS = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)  # means, deviations
 
 
 class Resolved(NamedTuple):
@@ -43,7 +44,7 @@ def resolve(config: Config, resumed: InputSpec | None = None) -> Resolved:
     if resumed and resumed.mean is not None and "data_preprocessor" in config.model:
         config.model.data_preprocessor.update(mean=resumed.mean, std=resumed.std)
         if not resumed.bgr and not config.model.data_preprocessor.get("rgb_to_bgr"):
-            config.model.data_preprocessor.setdefault("bgr_to_rgb", True)
+            config.model.data_preprocessor.bgr_to_rgb = True
     spec, training = stated_spec(config), dataset_of(config.train_dataloader)
     is_first = "resolved_for" not in config
     if not is_folder_dataset(training):
@@ -213,6 +214,9 @@ def _fit_normalisation(config: Config, spec: InputSpec, bands: BandStatistics) -
         scale = np.full_like(scale, 255) if eight_bit else bands.maximum - bands.minimum
     # A band that never changes has no scale, only rounding error.
     scale = np.where(bands.maximum > bands.minimum, scale, np.maximum(np.abs(offset), 1))
+    is_photo = (spec.band_count, spec.pixel_type) == (3, "8-bit")
+    if is_photo and preprocessor.get("scaling") == "imagenet":
+        offset, scale = map(np.array, _IMAGENET_STATISTICS)
     # A network takes RGB unless the recipe says otherwise, and its statistics are in its own order.
     reverses = preprocessor.get("rgb_to_bgr") or preprocessor.setdefault("bgr_to_rgb", True)
     bgr = spec.band_count == 3 and not reverses

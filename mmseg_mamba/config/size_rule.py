@@ -112,14 +112,11 @@ def _from_images(
     if spec.resize is not None:
         return _Choice(None, None, "the recipe resizes the images itself")
     crop, crops = stated_crop(config) or DEFAULT_CROP, has_crop(config)
-    pixels = math.prod(crop)
-    scale = math.sqrt(_WHOLE_CROPS * pixels / math.prod(spec.median_size))
+    scale = math.sqrt(_WHOLE_CROPS * math.prod(crop) / math.prod(spec.median_size))
     if frames:
-        height, width = (_rounded(side * min(scale, 1)) for side in spec.median_size)
-        # Training crops strips of the full height, in which a class keeps its usual place.
-        strip: Size = (height, min(width, _rounded(pixels / height)) if crops else width)
-        strip = _crop_within(config, (height, width)) if stated_crop(config) else strip
-        return _Choice([height, width], strip, f"{frames}, as a camera's frames do")
+        size = [_rounded(side * min(scale, 1)) for side in spec.median_size]
+        sample = np.minimum(crop, size).tolist() if crops else size
+        return _Choice(size, sample, f"{frames}, as a camera's frames do")
     if crops and scale >= 1 and are_cut_outs(readings):
         size = [_rounded(side * _CUT_OUT_SCALE) for side in crop]
         return _Choice(size, crop, "the images are small and of many sizes, as if cut to a subject")

@@ -15,16 +15,17 @@ class BandPreProcessor(SegDataPreProcessor):
     Args:
         scaling: How training fills in `mean` and `std` when they are not given. "standard" gives
             each band zero mean and unit variance; "unit" maps the range of values onto [0, 1].
+            "imagenet" is what pretrained encoders expect of 8-bit RGB, and else "standard".
     """
 
     channel_conversion: bool
 
     def __init__(
-        self, scaling: Literal["standard", "unit"] = "standard", **mmseg_settings: Any
+        self, scaling: Literal["standard", "unit", "imagenet"] = "standard", **mmseg_settings: Any
     ) -> None:
         super().__init__(**mmseg_settings)
-        if scaling not in ("standard", "unit"):
-            raise ValueError(f"scaling must be 'standard' or 'unit', not {scaling!r}.")
+        if scaling not in ("standard", "unit", "imagenet"):
+            raise ValueError(f"scaling must be 'standard', 'unit' or 'imagenet', not {scaling!r}.")
         self.network_takes_rgb = bool(self.channel_conversion)
 
     def forward(self, data: dict[str, Any], training: bool = False) -> dict[str, Any]:

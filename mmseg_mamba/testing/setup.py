@@ -65,7 +65,9 @@ def _choose_and_check_split(settings: ConfigDict, setup: Setup, card: ModelCard 
     folders = open_folders(settings.get("data_root"), settings.get("preset"), settings.legend)
     labelled = all(folder.has_labels("test") for folder in folders)
     # Training points the test loader at val where there is no labelled test split.
-    fell_back = settings.get("split") == "val" and setup.config.get("test_falls_back")
+    # It marks that, but before 0.4 left only `data_facts` to tell by.
+    is_marked = "test_falls_back" in setup.config or "data_facts" in setup.config
+    fell_back = settings.get("split") == "val" and is_marked
     is_given = "test_dataloader.dataset.split" in setup.options
     stated = settings.get("split") if is_given or not fell_back else None
     usual = "test" if labelled else "val"

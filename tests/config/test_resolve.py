@@ -123,3 +123,9 @@ def test_a_training_jpeg_becomes_bgr_only_for_a_step_of_mmsegs(tmp_path, monkeyp
     inputs = preprocessor(pseudo_collate([dataset[0]]), True)["inputs"]
     assert inputs[0, :, 0, 0].tolist() == pytest.approx([200, 100, 0], abs=2)
     assert len(calls) + preprocessor.channel_conversion == swaps
+
+
+def test_imagenets_normalisation_is_for_8_bit_rgb_only(tmp_path):
+    photos, rasters = make_folder(tmp_path / "a"), make_rasters(tmp_path / "b", "bands: [1, 2, 3]")
+    assert resolved("auto/small", photos).model.data_preprocessor.mean[0] == 123.675
+    assert resolved("auto/small", rasters).model.data_preprocessor.mean[0] > 6000

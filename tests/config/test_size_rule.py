@@ -36,17 +36,17 @@ def fitted(root, size=None, resumed=None, name="auto/small"):
 
 
 @pytest.mark.parametrize(
-    ("size", "resize", "strip"),
+    ("size", "resize", "crop"),
     [
-        ((720, 1280), [320, 544], (320, 192)),
-        ((640, 640), [416, 416], (416, 160)),
+        ((720, 1280), [320, 544], (256, 256)),
+        ((640, 640), [416, 416], (256, 256)),
         ((100, 130), [96, 128], (96, 128)),
     ],
 )
-def test_frames_are_seen_whole_and_trained_on_in_strips(tmp_path, capsys, size, resize, strip):
+def test_frames_are_seen_whole_and_trained_on_in_crops(tmp_path, capsys, size, resize, crop):
     spec, steps, config = fitted(make_horizons(tmp_path, [size] * 5))
     assert (spec.resize, spec.tile) == (resize, None) and "QuarterTurn" not in steps
-    assert DATASETS.build(config.train_dataloader.dataset)[0]["inputs"].shape[1:] == strip
+    assert DATASETS.build(config.train_dataloader.dataset)[0]["inputs"].shape[1:] == crop
     assert f"Size: whole images at {resize[0]}x{resize[1]}, since" in capsys.readouterr().out
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mmseg_mamba.datasets.transforms import AlignedResize, BandJitter, BandRotate
-from mmseg_mamba.datasets.transforms.augment import PasteBelow, QuarterTurn
+from mmseg_mamba.datasets.transforms.augment import QuarterTurn
 
 from ..helpers import scene
 
@@ -67,15 +67,14 @@ def test_resized_labels_stay_on_their_pixels(scale, keep_ratio):
     assert np.abs(np.dstack([out["rows"], out["columns"]]) - out["img"]).max() <= 0.501
 
 
-@pytest.mark.parametrize("step", [QuarterTurn(), PasteBelow(prob=1)])
 @pytest.mark.parametrize("size", [(20, 20), (12, 30), (1, 1)])
-def test_turning_and_pasting_keep_the_labels_on_the_image(step, size):
+def test_turning_keeps_the_labels_on_the_image(size):
     np.random.seed(0)
     labels = np.arange(size[0] * size[1]).reshape(size)
     changed = False
     for _ in range(8):
         image = np.dstack([labels] * 4)
-        out = step({"img": image, "gt_seg_map": labels, "seg_fields": ["gt_seg_map"]})
+        out = QuarterTurn()({"img": image, "gt_seg_map": labels, "seg_fields": ["gt_seg_map"]})
         assert out["img"].shape == image.shape and (out["img"][..., 3] == out["gt_seg_map"]).all()
         changed |= (out["gt_seg_map"] != labels).any()
     assert changed == (labels.size > 1)

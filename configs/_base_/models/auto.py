@@ -2,7 +2,7 @@
 model = dict(
     type="TiledEncoderDecoder",
     data_preprocessor=dict(
-        type="BandPreProcessor", bgr_to_rgb=True, test_cfg=dict(size_divisor=16)
+        type="BandPreProcessor", bgr_to_rgb=True, scaling="imagenet", test_cfg=dict(size_divisor=16)
     ),
     backbone=dict(
         type="mmseg_mamba.TimmEncoder",

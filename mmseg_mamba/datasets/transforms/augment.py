@@ -125,34 +125,3 @@ class QuarterTurn(BaseTransform):
         for key in "img", *results.get("seg_fields", []):
             results[key] = np.ascontiguousarray(np.rot90(results[key], turns))
         return results
-
-
-@TRANSFORMS.register_module()
-class PasteBelow(BaseTransform):
-    """With probability `prob`, copies part of the upper half to the bottom edge, with its labels.
-
-    A network then can't learn that whatever lies at the bottom of a frame is water or road, which
-    fails on a camera that has its own bow or bonnet in view.
-    """
-
-    def __init__(self, prob: float = 0.25) -> None:
-        self.prob = prob
-
-    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        height, width = results["img"].shape[:2]
-        if np.random.rand() >= self.prob:
-            return results
-        rows, columns = (
-            int(height * np.random.uniform(0.1, 0.3)),
-            int(width * np.random.uniform(0.3, 1)),
-        )
-        top = np.random.randint(height // 2 - rows + 1)
-        source, target = np.random.randint(width - columns + 1, size=2)
-        # The upper half of an ellipse, so that its outline is no straight line to go by.
-        down, across = np.ogrid[-1 : 0 : rows * 1j, -1 : 1 : columns * 1j]
-        inside = down**2 + across**2 <= 1
-        for key in "img", *results.get("seg_fields", []):
-            array = results[key] = results[key].copy()
-            patch = array[top : top + rows, source : source + columns]
-            array[height - rows :, target : target + columns][inside] = patch[inside]
-        return results

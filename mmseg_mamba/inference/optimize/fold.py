@@ -17,7 +17,7 @@ from ...models.layers.batch_norm import TOLERANT_NORMS
 from ...ops import choose_backend
 from .fused_conv import FusedConvolution, fused_convolution_type
 
-_BATCH_NORMS = (*TOLERANT_NORMS, *TOLERANT_NORMS.values())
+_BATCH_NORMS = (nn.BatchNorm2d, TOLERANT_NORMS[nn.BatchNorm2d])
 _TIMM_MLP, _TIMM_GELU = "timm.layers.mlp.Mlp", "timm.layers.activations.GELU"
 
 

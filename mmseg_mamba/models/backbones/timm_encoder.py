@@ -8,13 +8,12 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from mmcv.cnn import ConvModule
 from mmengine.model import BaseModule
 from torch import Tensor, nn
 
 from ...registry import register_part
 from ...utils.errors import InputError
-from ..layers.conv_blocks import BATCH_NORM
+from ..layers.conv_blocks import BATCH_NORM, conv_norm_relu
 from ..parts import Part
 
 # How timm's transformers are told to take any size: the plain ones, and those with windows.
@@ -61,7 +60,7 @@ class TimmEncoder(BaseModule):
         self.strides = self.encoder.feature_info.reduction()
         self.detail = None
         if detail_channels and min(info.reduction()) > 2:
-            self.detail = ConvModule(in_channels, detail_channels, 3, 2, 1, norm_cfg=norm_cfg)
+            self.detail = conv_norm_relu(in_channels, detail_channels, 3, 2, norm_cfg)
             self.out_channels.insert(0, detail_channels)
 
     def _create(self, **more_options: Any) -> Any:

@@ -5,12 +5,11 @@ from itertools import pairwise
 from typing import Any
 
 import torch
-from mmcv.cnn import ConvModule
 from mmseg.models.decode_heads.decode_head import BaseDecodeHead
 from torch import Tensor, nn
 
 from ...registry import register_part
-from ..layers.conv_blocks import BATCH_NORM
+from ..layers.conv_blocks import BATCH_NORM, conv_norm_relu
 from ..parts import Part, resize_like
 from .base import PyramidHead
 
@@ -28,14 +27,17 @@ class SlimUNetHead(PyramidHead):
         in_channels: Sequence[int],
         channels: int = 16,
         norm_cfg: Part = BATCH_NORM,
+        init_cfg: Part | list[Part] | None = None,  # MMSeg's would start the classifier near zero
         **head_settings: Any,
     ) -> None:
-        super().__init__(in_channels, channels=channels, norm_cfg=norm_cfg, **head_settings)
+        super().__init__(
+            in_channels, channels=channels, norm_cfg=norm_cfg, init_cfg=init_cfg, **head_settings
+        )
         *skips, deepest = in_channels
         widths = [channels * 2**level for level in range(len(skips))] + [deepest]
         self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in pairwise(widths))
         self.blocks = nn.ModuleList(
-            ConvModule(skip + width, width, 3, padding=1, norm_cfg=norm_cfg)
+            conv_norm_relu(skip + width, width, 3, 1, norm_cfg)
             for skip, width in zip(skips, widths, strict=False)
         )
         self.coarse_seg = nn.Conv2d(widths[1], self.out_channels, 1)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from mmcv.cnn import ConvModule
+from mmcv.cnn import ConvModule, build_norm_layer
 from torch import Tensor, nn
 
 from ...ops.dispatch import is_exporting
@@ -24,6 +24,14 @@ def mean_over(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     # With the channels last, as they lie; any other way is many times slower.
     total = x.movedim(1, -1).sum([axis - 1 for axis in axes], dtype=exact).movedim(-1, 1)
     return (total / (x.numel() // total.numel())).to(x.dtype)
+
+
+def conv_norm_relu(
+    in_channels: int, out_channels: int, kernel: int, stride: int, norm_cfg: Part
+) -> nn.Sequential:
+    """Like `ConvModule`, but with torch's smaller initial weights, which learn faster."""
+    conv = nn.Conv2d(in_channels, out_channels, kernel, stride, kernel // 2, bias=False)
+    return nn.Sequential(conv, build_norm_layer(norm_cfg, out_channels)[1], nn.ReLU(inplace=True))
 
 
 class ChannelAttention(nn.Module):

@@ -7,6 +7,7 @@ from ...ops import scan_orders
 from ...ops.orders.registry import check_order_names
 from ...registry import register_part
 from ..parts import Part, build_part
+from .mamba2 import Mamba2Mixer
 
 
 @register_part
@@ -17,8 +18,8 @@ class FeatureFusionMamba(nn.Module):
     Args:
         orders: Each map is unrolled in these. Several share the mixer, and are averaged.
         mixer: Any part that takes `channels` and keeps the shape `(N, length, channels)`.
-        weigh_by_area: Tell the mixer how many fine tokens each token covers. Without that, the few
-            coarse tokens are soon outweighed by the many fine ones.
+        weigh_by_area: Tell a `Mamba2Mixer` how many fine tokens each token covers. Without that,
+            the few coarse tokens are soon outweighed by the many fine ones.
     """
 
     def __init__(
@@ -49,7 +50,7 @@ class FeatureFusionMamba(nn.Module):
         ]
         sequences = torch.cat([tokens.unflatten(1, (directions, -1)) for tokens in unrolled], 2)
         inputs = [self.norm(sequences.flatten(0, 1))]
-        if self.weigh_by_area:
+        if self.weigh_by_area and isinstance(self.mixer, Mamba2Mixer):
             counts = [order.shape[1] for order in orders]
             areas = [torch.full((n,), counts[-1] / n, device=fine.device) for n in counts]
             inputs.append(torch.cat(areas))

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from mmcv.cnn import ConvModule
 from mmengine.model import BaseModule
 from torch import Tensor, nn
 
 from ...registry import register_part
-from ..layers.conv_blocks import BATCH_NORM
+from ..layers.conv_blocks import BATCH_NORM, conv_norm_relu
 from ..parts import Part, build_part
 
 
@@ -29,7 +28,7 @@ class ContextNeck(BaseModule):
     ) -> None:
         super().__init__(init_cfg)
         self.out_channels = [*in_channels[:-1], channels]
-        self.narrow = ConvModule(in_channels[-1], channels, 1, norm_cfg=norm_cfg)
+        self.narrow = conv_norm_relu(in_channels[-1], channels, 1, 1, norm_cfg)
         self.blocks = nn.ModuleList(
             nn.Sequential(nn.LayerNorm(channels), build_part(mixer, channels=channels))
             for _ in range(depth if mixer else 0)
