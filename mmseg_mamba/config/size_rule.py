@@ -9,7 +9,7 @@ import numpy as np
 from mmengine.config import Config
 
 from ..datasets.check.reading import Reading
-from ..datasets.check.viewpoint import are_cut_outs, camera_evidence
+from ..datasets.check.viewpoint import are_cut_outs, camera_evidence, has_small_class
 from ..input_spec import InputSpec, Size
 from ..utils.console import say
 from ..utils.errors import InputError
@@ -26,7 +26,8 @@ from .pipelines import (
     training_size,
 )
 
-_WHOLE_CROPS = 2.65  # an image is seen whole in at most this many times the pixels of a crop
+# An image is seen whole in at most this many times the pixels of a crop.
+_WHOLE_CROPS, _WHOLE_CROPS_WITH_DETAIL = 1.125, 2.65
 _CUT_OUT_SCALE = 1.5  # of the crop's sides
 _STEP = 32  # sides are multiples of this, which every network's strides divide
 _NATIVE = "native"
@@ -112,12 +113,16 @@ def _from_images(
     if spec.resize is not None:
         return _Choice(None, None, "the recipe resizes the images itself")
     crop, crops = stated_crop(config) or DEFAULT_CROP, has_crop(config)
-    scale = math.sqrt(_WHOLE_CROPS * math.prod(crop) / math.prod(spec.median_size))
     if frames:
-        size = [_rounded(side * min(scale, 1)) for side in spec.median_size]
+        reason = f"{frames}, as a camera's frames do"
+        if not has_small_class(readings):
+            size = _shrunk(spec.median_size, _WHOLE_CROPS * math.prod(crop))
+            return _Choice(size, _crop_within(config, size), reason)
+        size = _shrunk(spec.median_size, _WHOLE_CROPS_WITH_DETAIL * math.prod(crop))
         sample = np.minimum(crop, size).tolist() if crops else size
-        return _Choice(size, sample, f"{frames}, as a camera's frames do")
-    if crops and scale >= 1 and are_cut_outs(readings):
+        return _Choice(size, sample, f"{reason}, and a small class needs detail")
+    are_small = math.prod(spec.median_size) <= _WHOLE_CROPS_WITH_DETAIL * math.prod(crop)
+    if crops and are_small and are_cut_outs(readings):
         size = [_rounded(side * _CUT_OUT_SCALE) for side in crop]
         return _Choice(size, crop, "the images are small and of many sizes, as if cut to a subject")
     return _Choice(None, None, "the images look like views from above")
@@ -127,6 +132,11 @@ def _crop_within(config: Config, size: Size) -> Size:
     """The whole of an image that is resized to `size`, unless the recipe states a crop."""
     crop = stated_crop(config) if has_crop(config) else None
     return tuple(np.minimum(crop or size, size).tolist())
+
+
+def _shrunk(size: Size, pixels: float) -> Size:
+    scale = min(math.sqrt(pixels / math.prod(size)), 1)
+    return [_rounded(side * scale) for side in size]
 
 
 def _rounded(side: float) -> int:

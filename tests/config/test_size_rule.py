@@ -38,20 +38,30 @@ def fitted(root, size=None, resumed=None, name="auto/small"):
 @pytest.mark.parametrize(
     ("size", "resize", "crop"),
     [
-        ((720, 1280), [320, 544], (256, 256)),
-        ((640, 640), [416, 416], (256, 256)),
+        ((720, 1280), [192, 352], (192, 352)),
+        ((640, 640), [256, 256], (256, 256)),
         ((100, 130), [96, 128], (96, 128)),
     ],
 )
-def test_frames_are_seen_whole_and_trained_on_in_crops(tmp_path, capsys, size, resize, crop):
+def test_frames_are_seen_whole(tmp_path, capsys, size, resize, crop):
     spec, steps, config = fitted(make_horizons(tmp_path, [size] * 5))
     assert (spec.resize, spec.tile) == (resize, None) and "QuarterTurn" not in steps
     assert DATASETS.build(config.train_dataloader.dataset)[0]["inputs"].shape[1:] == crop
     assert f"Size: whole images at {resize[0]}x{resize[1]}, since" in capsys.readouterr().out
 
 
+def test_frames_with_a_small_class_keep_more_pixels_and_are_trained_on_in_crops(tmp_path, capsys):
+    for path in (make_horizons(tmp_path, [(720, 1280)] * 5) / "masks/train").iterdir():
+        labels = (np.indices((720, 1280))[0] > 300).astype(np.uint8)
+        labels[280:320, 600:620] = 2
+        save(path, labels)
+    spec, _, config = fitted(tmp_path)
+    assert spec.resize == [320, 544] and "a small class" in capsys.readouterr().out
+    assert DATASETS.build(config.train_dataloader.dataset)[0]["inputs"].shape[1:] == (256, 256)
+
+
 def test_wide_images_of_one_size_are_frames_whatever_their_labels(tmp_path):
-    assert fitted(make_folder(tmp_path, {"train": 2}, size=(240, 320)))[0].resize == [256, 320]
+    assert fitted(make_folder(tmp_path, {"train": 2}, size=(240, 320)))[0].resize == [224, 320]
 
 
 def test_square_tiles_and_maps_keep_their_scale(tmp_path, capsys):

@@ -114,3 +114,15 @@ def test_a_missing_timm_is_explained(monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
     with pytest.raises(InputError, match="torchvision that goes with torch"):
         TimmEncoder(ATTO)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        dict(model_name="local-dir:weights"),
+        dict(model_name="resnet18", options=dict(checkpoint_path="weights.pth")),
+    ],
+)
+def test_building_an_encoder_reads_nothing(settings):
+    with pytest.raises(InputError, match="outside source"):
+        TimmEncoder(**settings)

@@ -1,4 +1,4 @@
-"""Tells a camera's frames from imagery that looks straight down."""
+"""What a dataset's images show of their viewpoint, and of the detail that they need."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from .reading import Reading
 _SMALLEST_FRAME, _LEAST_FRAME_RATIO, _MOST_FRAME_RATIO = 320, 1.2, 2.5
 # A class must cover this much more of one half than of the other, and by so many standard errors.
 _LEAST_LEAN, _LEAST_CERTAINTY, _FEWEST_IMAGES = 0.15, 5, 4
+_SMALL_SHARE = 0.02
 
 
 def camera_evidence(readings: Sequence[Reading]) -> str | None:
@@ -31,6 +32,12 @@ def are_cut_outs(readings: Sequence[Reading]) -> bool:
         return False
     small, large = np.percentile([max(reading.shape) for reading in readings], [10, 90])
     return bool(large >= 2 * small)
+
+
+def has_small_class(readings: Sequence[Reading]) -> bool:
+    """Whether a class covers so few pixels that shrinking the images may lose it."""
+    pixels = np.sum([reading.class_pixels for reading in readings if any(reading.class_pixels)], 0)
+    return bool(((pixels > 0) & (pixels < _SMALL_SHARE * pixels.sum())).any())
 
 
 def _has_top_and_bottom(readings: Sequence[Reading]) -> bool:

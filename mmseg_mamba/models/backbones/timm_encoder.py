@@ -45,6 +45,12 @@ class TimmEncoder(BaseModule):
         init_cfg: Part | list[Part] | None = None,
     ) -> None:
         super().__init__(init_cfg)
+        # These would make timm fetch or read something whenever a stored model is loaded.
+        if ":" in model_name or {"pretrained", "checkpoint_path"} & set(options or {}):
+            raise InputError(
+                f"TimmEncoder can't build {model_name} from an outside source. Give timm's own "
+                "name as model_name, such as resnet18.a1_in1k, and a file of weights as pretrained."
+            )
         self.model_name, self.pretrained = model_name, pretrained
         self.options = {"features_only": True, "in_chans": in_channels, **(options or {})}
         self.encoder = self._create_for_any_size()
