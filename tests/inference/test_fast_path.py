@@ -50,6 +50,7 @@ def test_the_frozen_network_computes_what_the_plain_one_does(name, monkeypatch):
     )
     plain.load_state_dict(weights)
     odd = [(2, 3, 37, 51)] * (name in OURS)
+    torch.manual_seed(0)  # the inputs must not depend on how many numbers loading draws
     for shape in (1, 3, 64, 96), (1, 3, 96, 32), *odd, (1, 3, 64, 96):
         inputs = torch.randn(shape)
         with torch.no_grad():
