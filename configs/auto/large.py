@@ -6,4 +6,4 @@ model = dict(
     decode_head=dict(channels=32),
 )
 # A stronger encoder has more to lose by large steps.
-optim_wrapper = dict(paramwise_cfg=dict(encoder_lr_mult=0.15))
+optim_wrapper = dict(paramwise_cfg=dict(encoder_lr_mult=0.05, encoder_matrix_lr_mult=0.15))

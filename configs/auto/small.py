@@ -20,7 +20,11 @@ amp = "auto"
 optim_wrapper = dict(
     constructor="GroupedOptimWrapperConstructor",
     optimizer=dict(type="MuonAdamW", lr=3e-3),
-    paramwise_cfg=dict(encoder_lr_mult=0.3, scan=dict(lr=2e-2, eps=1e-12, weight_decay=0)),
+    paramwise_cfg=dict(
+        encoder_lr_mult=0.1,
+        encoder_matrix_lr_mult=0.3,
+        scan=dict(lr=2e-2, eps=1e-12, weight_decay=0),
+    ),
 )
 param_scheduler = [
     dict(type="LinearLR", start_factor=1 / 30, end=30, by_epoch=False),

@@ -80,7 +80,8 @@ class GroupedOptimWrapperConstructor:
     """Gives scans and pretrained encoders optimiser settings of their own.
 
     In `paramwise_cfg`, `scan` has the settings of the scans' decays, steps and skip weights, whose
-    gradients are tiny. `encoder_lr_mult` scales the rate of a `TimmEncoder`'s pretrained weights.
+    gradients are tiny. `encoder_lr_mult` scales the rate of a `TimmEncoder`'s pretrained weights,
+    and `encoder_matrix_lr_mult`, if given, that of its weight matrices.
     """
 
     def __init__(
@@ -88,13 +89,13 @@ class GroupedOptimWrapperConstructor:
     ) -> None:
         self.wrapper, settings = dict(optim_wrapper_cfg), dict(paramwise_cfg or {})
         self.optimiser = dict(self.wrapper.pop("optimizer"))
-        self.scan, self.encoder_lr_mult = (
-            settings.pop("scan", {}),
-            settings.pop("encoder_lr_mult", 1),
-        )
+        self.scan = settings.pop("scan", {})
+        self.encoder_lr_mult = settings.pop("encoder_lr_mult", 1)
+        self.encoder_matrix_lr_mult = settings.pop("encoder_matrix_lr_mult", self.encoder_lr_mult)
         if settings:
             raise InputError(
-                f"Here paramwise_cfg takes scan and encoder_lr_mult, not {list(settings)}. "
+                "Here paramwise_cfg takes scan, encoder_lr_mult and encoder_matrix_lr_mult, "
+                f"not {list(settings)}. "
                 "For MMEngine's settings, use its constructor: DefaultOptimWrapperConstructor."
             )
 
@@ -107,11 +108,11 @@ class GroupedOptimWrapperConstructor:
                 scan.append(weight)
             else:
                 others[weight in pretrained, _is_hidden_matrix(name, weight)].append(weight)
-        rates = {False: self.optimiser["lr"], True: self.optimiser["lr"] * self.encoder_lr_mult}
-        groups = [
-            {"params": weights, "lr": rates[is_pretrained], "is_matrix": is_matrix}
-            for (is_pretrained, is_matrix), weights in sorted(others.items())
-        ]
+        groups = []
+        for (is_pretrained, is_matrix), weights in sorted(others.items()):
+            scale = self.encoder_matrix_lr_mult if is_matrix else self.encoder_lr_mult
+            rate = self.optimiser["lr"] * (scale if is_pretrained else 1)
+            groups.append({"params": weights, "lr": rate, "is_matrix": is_matrix})
         if scan:
             groups.append({"params": scan, **self.scan})
         optimiser = OPTIMIZERS.build({**self.optimiser, "params": groups})
