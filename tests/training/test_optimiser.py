@@ -58,7 +58,7 @@ def test_each_parameter_is_in_its_group():
     assert mlp["is_matrix"] and mlp["lr"] == rate * settings.paramwise_cfg.encoder_matrix_lr_mult
     depthwise = of["backbone.encoder.stages_2.blocks.0.conv_dw.weight"]
     assert depthwise["lr"] == rate * settings.paramwise_cfg.encoder_lr_mult
-    assert of["neck.narrow.conv.weight"]["lr"] == rate
+    assert of["neck.narrow.0.weight"]["lr"] == rate
     assert not of["decode_head.conv_seg.weight"]["is_matrix"]
     settings.paramwise_cfg.norm_decay_mult = 0
     with pytest.raises(InputError, match="norm_decay_mult"):

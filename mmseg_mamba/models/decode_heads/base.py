@@ -46,7 +46,9 @@ class PixelHead(BaseDecodeHead):
             return logits
         # Channels first, in which upsampling and shuffling a few classes is many times faster.
         smooth = F.interpolate(logits.contiguous(), scale_factor=self.subpixels, mode="bilinear")
-        return smooth + F.pixel_shuffle(self.correction(features).contiguous(), self.subpixels)
+        logits = smooth + F.pixel_shuffle(self.correction(features).contiguous(), self.subpixels)
+        # MMSeg's `predict` ends in an argmax over the classes, which is slow in that order.
+        return logits if self.training else logits.contiguous(memory_format=torch.channels_last)
 
     def loss_by_feat(self, seg_logits: Tensor, batch_data_samples: SampleList) -> dict[str, Tensor]:
         labels = self._stack_batch_gt(batch_data_samples)
