@@ -1,7 +1,7 @@
-"""Runs the GPU tests and benchmarks, offline, and writes their results to one Markdown file.
+"""Runs the GPU benchmarks and tests, offline and within a time budget, into one Markdown file.
 
-Everything starts at once, because compiling takes most of the time. The benchmarks then measure
-one after another, on an idle card. `build_peers.py` makes the mamba-ssm that they need.
+They run one at a time, the most valuable first, and each row or error is written as it comes.
+`build_peers.py` makes the mamba-ssm that they need.
 """
 
 import argparse
@@ -10,94 +10,78 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
-import threading
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from measure import READY, TURNS
-
 ROOT = Path(__file__).parents[1]
-BENCHMARKS = [
-    "realtime.py --device cuda",
-    "training.py hymambanet",
-    "training.py hymambanet --mode reduce-overhead",
-    "training.py hybridseg",
-    "scan_gpu.py",
-]
-# The rest need rasterio or no GPU.
-TESTS = ["tests/ops", "tests/models", "tests/training/test_train.py", "tests/testing/test_test.py"]
-TESTS += ["--ignore", "tests/ops/test_triton_compiles.py"]
-TESTS += ["tests/inference/test_fast_path.py", "tests/inference/test_predictor.py"]
+# The other tests need rasterio, a download or no GPU.
+_TESTS = (
+    "tests/ops tests/models tests/training/test_train.py tests/training/test_compile.py "
+    "tests/testing/test_test.py tests/inference/test_fast_path.py "
+    "tests/inference/test_predictor.py --ignore tests/ops/test_triton_compiles.py"
+)
+_WORKERS = "-n 8" if importlib.util.find_spec("xdist") else ""
+JOBS = {
+    "scan": "benchmarks/scan_gpu.py",
+    "hybridseg": "benchmarks/training.py hybridseg",
+    "realtime": "benchmarks/realtime.py --device cuda",
+    "data": "benchmarks/data_wait.py",
+    "hymambanet": "benchmarks/training.py hymambanet",
+    "tests": f"-m pytest -q --tb=short -rfE {_WORKERS} {_TESTS}",
+}
 
 
-Job = subprocess.Popen[str]
-
-
-def start(arguments: list[str], out: IO[str] | int, **settings: str) -> Job:
+def run_job(arguments: Sequence[str], results: IO[str], seconds: float) -> str | None:
+    """Return what went wrong, if anything did."""
     paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
-    return subprocess.Popen(
-        [sys.executable, *arguments], stdin=subprocess.PIPE, stdout=out, text=True, cwd=ROOT,
-        env=os.environ | {TURNS: "1", "PYTHONPATH": paths} | settings, start_new_session=True,
+    job = subprocess.Popen(
+        [sys.executable, "-u", *arguments], stdout=results, stderr=results, cwd=ROOT,
+        env=os.environ | {"PYTHONPATH": paths}, start_new_session=True,
     )  # fmt: skip
+    try:
+        return f"Failed with status {job.returncode}." if job.wait(seconds) else None
+    except subprocess.TimeoutExpired:
+        return f"Ended after {seconds:.0f} s, to keep within the budget."
+    finally:
+        with suppress(ProcessLookupError):  # with its workers, which would go on loading the card
+            os.killpg(job.pid, signal.SIGKILL)
+        job.wait()
 
 
-def end(job: Job) -> None:
-    """With its workers, which would otherwise go on loading the machine."""
-    with suppress(ProcessLookupError):
-        os.killpg(job.pid, signal.SIGKILL)
-
-
-def wait_until_ready(jobs: list[Job], tests: Job, seconds: float) -> None:
-    """End those that are not ready in time, so that they can't cost the others their tables."""
-    deadline = time.monotonic() + seconds
-    watchers = {tests: threading.Thread(target=tests.wait)} | {
-        job: threading.Thread(target=any, args=(map(f"{READY}\n".__eq__, job.stdout or ()),))
-        for job in jobs
-    }
-    for watcher in watchers.values():
-        watcher.start()
-    for job, watcher in watchers.items():
-        watcher.join(max(deadline - time.monotonic(), 0))
-        if watcher.is_alive():
-            end(job)
-            watcher.join()
+def run_all(jobs: Mapping[str, Sequence[str]], out: Path, budget: float) -> bool:
+    """Whether all succeeded. No job but the last gets more than two thirds of the time left."""
+    began, faults = time.monotonic(), []
+    for number in signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    out.write_text("")
+    with out.open("a", buffering=1) as results:
+        for done, (name, arguments) in enumerate(jobs.items(), 1):
+            start = time.monotonic()
+            seconds = (budget - (start - began)) * (1 if done == len(jobs) else 2 / 3)
+            results.write(f"## {name}\n")
+            fault = run_job(arguments, results, seconds) if seconds > 0 else "No time was left."
+            results.write(f"\n{fault or f'This took {time.monotonic() - start:.0f} s.'}\n\n")
+            faults.append(fault)
+    return not any(faults)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", type=Path, nargs="*", help="work dirs, for inference.py")
     parser.add_argument("--out", type=Path, default=Path("gpu-results.md"))
-    parser.add_argument("--patience", type=float, default=400, help="seconds, for warming up")
-    arguments, began = parser.parse_args(), time.monotonic()
-    commands = [line.split() for line in BENCHMARKS]
+    parser.add_argument("--budget", type=float, default=480, help="seconds")
+    parser.add_argument("--only", nargs="+", choices=JOBS, default=list(JOBS))
+    arguments = parser.parse_args()
+    jobs = {name: JOBS[name].split() for name in arguments.only}
     if arguments.runs:
         runs = (str(run.resolve()) for run in arguments.runs)
-        commands.insert(0, ["inference.py", "--device", "cuda", *runs])
-    together = ["-n", "5"] if importlib.util.find_spec("xdist") else []
-    with arguments.out.open("w", buffering=1) as results, tempfile.TemporaryFile("w+") as log:
-        pytest = ["-m", "pytest", "-q", "--tb=short", "-rfEs", *together, *TESTS]
-        tests = start(pytest, log, OMP_NUM_THREADS="2")  # or its workers would fight over the cores
-        jobs = [start([f"benchmarks/{name}", *rest], subprocess.PIPE) for name, *rest in commands]
-        try:
-            wait_until_ready(jobs, tests, arguments.patience)
-            log.seek(0)
-            results.write(f"## Tests\n\n```\n{log.read()}\n```\n{failure(tests)}")
-            for command, job in zip(commands, jobs, strict=True):
-                table = job.communicate("\n")[0]
-                results.write(f"\n## {' '.join(command)}\n{table}{failure(job)}")
-        finally:
-            for job in tests, *jobs:
-                end(job)
-        results.write(f"\nAll of this took {time.monotonic() - began:.0f} s.\n")
+        jobs = {"inference": ["benchmarks/inference.py", "--device", "cuda", *runs]} | jobs
+    succeeded = run_all(jobs, arguments.out, arguments.budget)
     print(f"Results: {arguments.out}")
-    return int(any(job.returncode for job in (tests, *jobs)))
-
-
-def failure(job: Job) -> str:
-    return f"\nFailed, or was ended, with status {job.returncode}.\n" * bool(job.returncode)
+    return int(not succeeded)
 
 
 if __name__ == "__main__":

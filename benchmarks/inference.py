@@ -12,7 +12,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from measure import hardware, print_table, time_interleaved, wait_for_turn, without_peers_kernels
+from measure import hardware, print_table, time_interleaved
 
 from mmseg_mamba import Predictor  # isort: skip  (MMSeg's APIs import only after it)
 from mmseg.apis import inference_model, init_model
@@ -80,13 +80,11 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     arguments = parser.parse_args()
     quieten_libraries()
-    without_peers_kernels()
     with tempfile.TemporaryDirectory() as scratch:
         measures = [
             prepare(run, arguments.device, Path(scratch, f"{index}.onnx"))
             for index, run in enumerate(arguments.runs)
         ]
-    wait_for_turn()
     header = [
         "Network",
         "`inference_model` ms",

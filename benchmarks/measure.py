@@ -2,24 +2,19 @@
 
 import argparse
 import ctypes
-import os
 import platform
 import re
 import statistics
 import time
+import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import torch
 
-from mmseg_mamba.ops.causal_conv.operator import _ON_GPU as CONV_RACE
-from mmseg_mamba.ops.mamba2.operator import _ON_GPU as SCAN_RACE
-
 Name = TypeVar("Name")
 
-TURNS, READY = "BENCHMARKS_TAKE_TURNS", "ready"
-_RACES = CONV_RACE, SCAN_RACE
 _SHORTEST_SAMPLE = 0.1  # seconds; quicker calls are repeated
 
 
@@ -30,22 +25,6 @@ class Timing(NamedTuple):
     def __str__(self) -> str:
         milliseconds = self.median * 1e3
         return f"{milliseconds:.{2 if milliseconds < 100 else 0}f} ±{self.spread * 50:.0f}%"
-
-
-def without_peers_kernels() -> None:
-    """As on a plain install, our networks may not pick mamba-ssm's kernels for being faster."""
-    for race in _RACES:
-        race.failed |= {"mamba-ssm", "causal-conv1d"}
-
-
-def wait_for_turn() -> None:
-    """Once warm. Under `gpu.py`, this returns when nothing else is running."""
-    if os.environ.get(TURNS):
-        torch.cuda.empty_cache()
-        print(READY, flush=True)
-        input()
-        for race in _RACES:  # they were run on a busy card
-            race.winners.clear()
 
 
 def time_once(call: Callable[[], object], device: str, repeats: int = 1) -> float:
@@ -100,6 +79,15 @@ def rounds_argument(description: str | None, default: int) -> int:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--rounds", type=int, default=default)
     return parser.parse_args().rounds
+
+
+def cells_or_error(measure: Callable[[], list[str]]) -> list[str]:
+    """So that one row that fails, as for lack of memory, does not cost the others."""
+    try:
+        return measure()
+    except Exception as error:
+        traceback.print_exc()
+        return [f"Failed: {type(error).__name__}"]
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 import cv2
 import numpy as np
 import torch
-from measure import hardware, print_table, time_interleaved, wait_for_turn, without_peers_kernels
+from measure import hardware, print_table, time_interleaved
 
 from mmseg_mamba import Predictor  # isort: skip  (MMSeg's APIs import only after it)
 from mmseg.apis import inference_model, init_model
@@ -67,14 +67,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     quieten_libraries()
-    without_peers_kernels()
     device = arguments.device
     field = {name: contenders(config, device) for name, config in (OURS | PEERS).items()}
-    for ways in field.values():
-        for call in ways.values():
-            for size in SIZES if device == "cuda" else ():
-                call(np.zeros((*size, 3), np.uint8))
-    wait_for_turn()
     fast = [f"`Predictor` ms, {way}" for way in list(field["ldmnet-t"])[1:]]
     header = ["Size", "Network", "`inference_model` ms", *fast]
     header += ["Times as fast as the faster peer's `inference_model`", "FPS"]

@@ -7,12 +7,12 @@ import torch
 from mamba_ssm.ops import selective_scan_interface
 from mamba_ssm_peer import Reordered, scan_in_order
 from measure import (
+    cells_or_error,
     hardware,
     peak_bytes,
     print_table,
     rounds_argument,
     time_interleaved,
-    wait_for_turn,
 )
 from scan_contenders import Contender, Shape, problem
 from torch import Tensor
@@ -85,23 +85,21 @@ def compare(field: Mapping[str, Contender], rounds: int) -> list[str]:
     return [*cells, f"{ours_mb:.0f}, {min(peers_mb):.0f}"]
 
 
-def fields(batches: tuple[int, ...]) -> Iterator[tuple[str, Shape, dict[str, Contender]]]:
-    for name, (side, channels, orders) in FOUR_WAYS.items():
-        for shape in (Shape(4, batch, side, channels) for batch in batches):
-            yield name, shape, four_way(shape, orders)
-    for shape in SINGLE:
-        yield "`selective_scan_fn`", shape, single(shape)
+def rows(rounds: int) -> Iterator[list[str]]:
+    work = [
+        (name, Shape(4, batch, side, channels), partial(four_way, names=orders))
+        for name, (side, channels, orders) in FOUR_WAYS.items()
+        for batch in (1, 16)
+    ] + [("`selective_scan_fn`", shape, single) for shape in SINGLE]
+    for name, shape, field in work:
+        yield [name, str(shape), *cells_or_error(lambda: compare(field(shape), rounds))]  # noqa: B023
 
 
 def main() -> None:
     rounds = rounds_argument(__doc__, 3)
-    for *_, field in fields((1,)):
-        field["ours"].with_backward()
-    wait_for_turn()
     header = ["Work", "Shape", "ms: ours, peer", "Times as fast", "The same as a CUDA graph"]
     header += ["Times as fast", "Peak MB: ours, peer"]
-    rows = ([name, str(shape), *compare(field, rounds)] for name, shape, field in fields((1, 16)))
-    print_table(hardware("cuda"), header, rows)
+    print_table(hardware("cuda"), header, rows(rounds))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ A step is MMEngine's, with the recipe's optimiser, `--amp`, and a batch that is 
 import argparse
 import copy
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
@@ -16,8 +16,6 @@ from measure import (
     peak_bytes,
     print_table,
     time_interleaved,
-    wait_for_turn,
-    without_peers_kernels,
 )
 from mmengine.config import Config
 from mmengine.optim import build_optim_wrapper
@@ -28,16 +26,17 @@ from mmseg_mamba.models.layers.mamba import MambaMixer
 from mmseg_mamba.testing.benchmark import training_step, untrained_trainable
 from mmseg_mamba.training.amp import use_mixed_precision
 from mmseg_mamba.training.compile import compile_training
+from mmseg_mamba.training.cudnn import tuning_cudnn
 from mmseg_mamba.utils.process import quieten_libraries
 
-COMPILED = "`--amp --compile`"
 CONFIGS = {
     "hybridseg": "hybridseg/hybridseg_1xb16-800e_railsem19-256x256",
     "hymambanet": "hymambanet/hymambanet_1xb8-200e_loveda-water-512x512",
 }
 
 
-def steps(config: Config, mode: str | None) -> dict[str, Callable[[], float]]:
+def rows(config: Config, mode: str | None, rounds: int) -> Iterator[list[str]]:
+    """Each of ours is timed in turn with the peer. All should agree on the first loss."""
     size, batch = config.model.data_preprocessor.size, config.train_dataloader.batch_size
     use_mixed_precision(config)
     eager = untrained_trainable(config, "cuda")
@@ -47,18 +46,20 @@ def steps(config: Config, mode: str | None) -> dict[str, Callable[[], float]]:
             module.forward = partial(mixer_forward, module)
     compile_training(compiled, {"mode": mode})
 
-    def step(model: nn.Module) -> Callable[[], float]:
+    def warmed(model: nn.Module) -> tuple[Callable[[], float], float, float]:
         torch.manual_seed(0)
         optimiser = build_optim_wrapper(model, config.optim_wrapper)
-        return training_step(config, model, optimiser, batch, size)
+        step, start = training_step(config, model, optimiser, batch, size), time.perf_counter()
+        losses = [step() for _ in range(4)]
+        return step, losses[0], time.perf_counter() - start
 
-    return {"mamba-ssm": step(peer), "`--amp`": step(eager), COMPILED: step(compiled)}
-
-
-def first_steps(step: Callable[[], float]) -> str:
-    """The seconds that warming up takes, and the first loss, on which all should agree."""
-    start, losses = time.perf_counter(), [step() for _ in range(4)]
-    return f"{time.perf_counter() - start:.0f} {losses[0]:.3f}"
+    theirs, their_loss, _ = warmed(peer)
+    for name, model in {"`--amp`": eager, "`--amp --compile`": compiled}.items():
+        ours, loss, warm_up = warmed(model)
+        own, other = time_interleaved({"ours": ours, "peer": theirs}, "cuda", rounds).values()
+        peaks = ", ".join(f"{peak_bytes(step, 'cuda') / 1e9:.1f}" for step in (ours, theirs))
+        ratio, losses = f"{other.median / own.median:.1f}", f"{loss:.3f}, {their_loss:.3f}"
+        yield [name, f"{own}, {other}", ratio, peaks, f"{warm_up:.0f}", losses]
 
 
 def main() -> None:
@@ -68,19 +69,11 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     quieten_libraries()
-    without_peers_kernels()
-    calls = steps(load_config(CONFIGS[arguments.network]), arguments.mode)
-    firsts = [first_steps(calls[COMPILED])]
-    wait_for_turn()  # before the others, which need more memory than a shared card has
-    firsts[:0] = [first_steps(call) for name, call in calls.items() if name != COMPILED]
-    times = list(time_interleaved(calls, "cuda", arguments.rounds).values())
-    rows = []
-    for index, (name, call) in enumerate(calls.items()):
-        ratio, peak = times[0].median / times[index].median, peak_bytes(call, "cuda") / 1e9
-        figures = f"{ratio:.1f} {peak:.1f} {firsts[index]}"
-        rows.append([name, str(times[index]), *figures.split()])
-    header = [arguments.network, "ms", "Times as fast", "Peak GB", "Warm-up, s", "First loss"]
-    print_table(hardware("cuda"), header, rows)
+    config = load_config(CONFIGS[arguments.network])
+    header = [arguments.network, "ms: ours, peer", "Times as fast", "Peak GB: ours, peer"]
+    header += ["Warm-up, s", "First loss: ours, peer"]
+    with tuning_cudnn():
+        print_table(hardware("cuda"), header, rows(config, arguments.mode, arguments.rounds))
 
 
 if __name__ == "__main__":

@@ -217,3 +217,18 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 _import_mmseg()
 _allow_mmengine_checkpoints()
 _find_config_bases_without_pkg_resources()
+
+
+def compiler_settings(graphs_a_function: int) -> None:
+    """Set up `torch.compile` for blocks that come in several shapes."""
+    from torch._dynamo import config as dynamo
+    from torch._functorch import config as autograd
+    from torch._inductor import config as inductor
+
+    dynamo.cache_size_limit = max(dynamo.cache_size_limit, graphs_a_function)
+    # From torch 2.9. A failure then comes in the forward pass, which can be done again eagerly.
+    if hasattr(autograd, "force_non_lazy_backward_lowering"):
+        autograd.force_non_lazy_backward_lowering = True
+    # On a GPU, torch 2.11 fails an assertion in this fusion, on HyMambaNet's backward pass.
+    if hasattr(inductor.triton, "mix_order_reduction"):
+        inductor.triton.mix_order_reduction = False

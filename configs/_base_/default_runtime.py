@@ -3,8 +3,7 @@ default_scope = "mmseg"
 runner_type = "SegRunner"
 randomness = dict(seed=0)
 env_cfg = dict(
-    # Off, because testing meets many image sizes and cuDNN would tune for each.
-    cudnn_benchmark=False,
+    # With no cudnn_benchmark, cuDNN tunes itself in training but not in testing, where sizes vary.
     mp_cfg=dict(mp_start_method="fork", opencv_num_threads=0),
     dist_cfg=dict(backend="nccl"),
 )

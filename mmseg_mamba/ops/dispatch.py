@@ -8,6 +8,7 @@ import torch
 from torch.autograd import forward_ad
 
 _LIBRARY = torch.library.Library("mmseg_mamba", "DEF")
+_PLAIN_TYPES = torch.Tensor, torch.nn.Parameter
 
 # Before torch 2.4 an operator can't carry a shape function or a gradient, and runs eagerly only.
 TRACEABLE = hasattr(torch.library, "register_fake")
@@ -22,6 +23,21 @@ def is_traced() -> bool:
     """Whether `torch.compile` or `torch.jit.trace` is recording the calls."""
     is_compiling = getattr(torch.compiler, "is_compiling", bool)  # from torch 2.3
     return is_compiling() or torch.jit.is_tracing()
+
+
+def is_recorded() -> bool:
+    """Whether anything traces, counts or transforms the calls, and so must see an operator."""
+    return bool(
+        is_traced()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or forward_ad._current_level >= 0
+    )
+
+
+def is_eager(tensor: torch.Tensor) -> bool:
+    """Whether a kernel may simply read `tensor`'s memory."""
+    return not is_recorded() and type(tensor) in _PLAIN_TYPES and not tensor.is_meta
 
 
 def constant_when_compiled(function: Callable[..., str]) -> Callable[..., str]:

@@ -42,6 +42,7 @@ from ..utils.files import atomic_write
 from .amp import training_precision, use_mixed_precision, wants_mixed_precision
 from .checkpoints import CarefulCheckpointHook, prepare_to_resume
 from .compile import compile_training
+from .cudnn import tuning_cudnn, wants_cudnn_tuning
 from .faults import explaining_faults, raise_write_errors
 from .hooks import FiniteLossHook, MissedValidationHook, ModelFileHook
 from .pretrained import checking_pretrained
@@ -222,7 +223,10 @@ class SegRunner(Runner):
 
     def _maybe_compile(self, target: str) -> None:
         if settings := self.cfg.get("compile"):
-            compile_training(self.network, settings if isinstance(settings, dict) else {})
+            blocks = compile_training(self.network, settings if isinstance(settings, dict) else {})
+            say(f"Compiling {blocks} block(s), which makes the first step slow.")
+        if wants_cudnn_tuning(self.cfg):
+            self.model.train_step = tuning_cudnn()(self.model.train_step)
 
 
 def _check_length(config: Config) -> None:

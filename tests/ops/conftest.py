@@ -4,7 +4,7 @@ from typing import NamedTuple
 import pytest
 import torch
 
-from mmseg_mamba.ops.scan import backends
+from mmseg_mamba.ops.scan import backends, operator
 
 from . import fake_selective_scan_cuda
 
@@ -17,6 +17,7 @@ class Backend(NamedTuple):
 def _forget_choices():
     for cached in (backends._problem, backends._first_usable, backends.load_backend):
         cached.cache_clear()
+    operator._PLANS.clear()
 
 
 @pytest.fixture(autouse=True)
@@ -41,6 +42,8 @@ def backend(request, monkeypatch, nan_filled_buffers):
     name, gpu = request.param, torch.cuda.is_available()
     if name == "triton":
         pytest.importorskip("triton")
+        # So that short sequences are cut into segments too.
+        monkeypatch.setattr("mmseg_mamba.ops.scan.triton_scan._FEWEST_SEGMENTS", 2)
     if name == "mamba-ssm" and gpu:
         pytest.importorskip("selective_scan_cuda")
     elif name == "mamba-ssm":

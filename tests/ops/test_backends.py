@@ -15,7 +15,7 @@ def broken_gpu_packages(monkeypatch, tmp_path):
     (tmp_path / "selective_scan_cuda.py").write_text("raise OSError('undefined symbol: _ZN3c10')")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "selective_scan_cuda", raising=False)
-    for name in "triton_scan", "triton_transpose", "mamba_ssm_scan":
+    for name in "triton_scan", "mamba_ssm_scan":
         monkeypatch.delitem(sys.modules, f"mmseg_mamba.ops.scan.{name}", raising=False)
     monkeypatch.setitem(sys.modules, "triton", None)
 
@@ -59,3 +59,27 @@ def test_the_self_check_tells_right_from_wrong():
     wrong = SimpleNamespace(forward=numba_scan.forward, backward=wrong_backward)
     assert backends.agrees_with_torch(numba_scan, torch.device("cpu"))
     assert not backends.agrees_with_torch(wrong, torch.device("cpu"))
+
+
+@pytest.mark.parametrize(
+    ("compiler", "headers", "lack"),
+    [(False, True, "a C compiler at"), (True, False, "needs Python's headers")],
+)
+def test_triton_without_its_build_tools_says_what_to_install(
+    monkeypatch, tmp_path, compiler, headers, lack
+):
+    def fail(name):
+        if name == "triton":
+            raise RuntimeError("Command '['/usr/bin/gcc', ...]' returned non-zero exit status 1")
+        return __import__({"mamba-ssm": "not_installed", "torch": "torch"}[name])
+
+    if headers:
+        (tmp_path / "Python.h").touch()
+    monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setitem(backends.sysconfig.get_config_vars(), "INCLUDEPY", str(tmp_path))
+    monkeypatch.setattr(backends.shutil, "which", lambda name: compiler and name)
+    with monkeypatch.context() as patch:
+        patch.setattr(backends, "load_backend", fail)
+        assert lack in backend_problems("cuda")["triton"]
+        with pytest.warns(UserWarning, match="many times slower.*apt install gcc"):
+            assert choose_backend("cuda") == "torch"

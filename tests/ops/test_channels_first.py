@@ -50,7 +50,7 @@ def test_matches_a_float64_loop(groups, channels_last, nan_filled_buffers):
 
 def test_every_back_end_takes_a_slice_with_its_channels_outermost(backend, monkeypatch):
     monkeypatch.setenv("MMSEG_MAMBA_SCAN", backend.name)
-    inputs = make_inputs(state=2, channels=33, length=35)
+    inputs = make_inputs(state=2, channels=33, length=70)
     moved = {name: tensor.to(backend.device) for name, tensor in inputs.items()}
     moved["u"] = moved["u"].transpose(0, 1).repeat(2, 1, 1).transpose(0, 1)[:, 33:]
     got = outputs_and_gradients(scan, moved)
@@ -71,6 +71,13 @@ def test_compiles_without_a_graph_break():
     inputs = make_inputs((3,), (3,))
     got = outputs_and_gradients(partial(compiled, **scan.keywords), inputs)
     assert_all_close(got, outputs_and_gradients(scan, inputs), 1e-6)
+
+
+def test_the_gate_is_applied_in_float32():
+    inputs = make_inputs()
+    inputs |= {name: inputs[name].bfloat16() for name in ("u", "delta", "B", "C", "z")}
+    ungated, _ = scan(**inputs | {"z": None})
+    assert torch.equal(scan(**inputs)[0], (ungated * F.silu(inputs["z"].float())).bfloat16())
 
 
 def test_constant_B_is_refused():

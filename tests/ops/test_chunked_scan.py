@@ -1,13 +1,11 @@
-import sys
 from functools import partial
-from types import SimpleNamespace
 
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.utils.checkpoint import checkpoint
 
-from mmseg_mamba.ops import causal_conv_silu, chunked_scan
-from mmseg_mamba.ops.causal_conv import operator as causal_conv
+from mmseg_mamba.ops import chunked_scan
 
 from .reference import assert_all_close, in_float64, outputs_and_gradients
 
@@ -40,19 +38,7 @@ def results(scan, inputs):
 
 
 @pytest.fixture
-def scan(backend, monkeypatch):
-    """Without a GPU, mamba-ssm's function is a stand-in with its signature."""
-
-    def combined(x, dt, A, B, C, chunk_size, D=None, z=None, dt_bias=None, dt_softplus=False):
-        assert dt_softplus and z is None and chunk_size == 256
-        return loop(*(t.double() for t in (x, dt, A, B, C, D, dt_bias))).to(x.dtype)
-
-    if backend == ("mamba-ssm", "cpu"):
-        module = SimpleNamespace(mamba_chunk_scan_combined=combined)
-        monkeypatch.setitem(sys.modules, "mamba_ssm.ops.triton.ssd_combined", module)
-    elif backend.name == "mamba-ssm":
-        monkeypatch.setenv("TRITON_F32_DEFAULT", "ieee")  # its products are TF32 otherwise
-
+def scan(backend):
     def run(**tensors):
         moved = {name: tensor.to(backend.device) for name, tensor in tensors.items()}
         return chunked_scan(**moved, backend=backend.name)
@@ -100,15 +86,8 @@ def test_a_wrong_shape_is_refused():
         chunked_scan(**make_inputs(1, 5, 3, 2, 2, 2))
 
 
-def test_the_causal_convolution_and_its_call_of_causal_conv1d(monkeypatch):
-    def causal_conv1d_fn(x, weight, bias, activation):
-        assert activation == "silu" and x.stride(1) == 1
-        return F.silu(F.conv1d(x, weight[:, None], bias, padding=3, groups=8)[..., :-3])
-
-    monkeypatch.setitem(
-        sys.modules, "causal_conv1d", SimpleNamespace(causal_conv1d_fn=causal_conv1d_fn)
-    )
-    tensors = torch.randn(2, 5, 16)[..., :8], torch.randn(8, 1, 4), torch.randn(8)
-    torch.testing.assert_close(
-        causal_conv_silu(*tensors), causal_conv._with_causal_conv1d(*tensors)
-    )
+def test_it_runs_under_checkpointing_and_after_a_nan(scan):
+    inputs = make_inputs(1, 9, 2, 3, 1, 2)
+    assert scan(**inputs | {"x": inputs["x"] * torch.nan}).isnan().all()
+    got = results(partial(checkpoint, scan, use_reentrant=False), inputs)
+    assert_all_close(got, results(loop, in_float64(inputs)))

@@ -16,7 +16,11 @@ traceable = pytest.mark.skipif(not dispatch.TRACEABLE, reason="needs torch 2.4")
 @traceable
 @pytest.mark.parametrize("channels_first", [False, True])
 def test_opcheck(channels_first):
-    tensors = [tensor.requires_grad_() for tensor in random_inputs(2, 2, 70, 5, 3).values()]
+    tensors = list(random_inputs(2, 2, 70, 5, 3, shared=not channels_first).values())
+    if channels_first:
+        tensors = [t.permute(1, 0, 3, 2) if t.ndim == 4 else t.flatten(0, 1) for t in tensors]
+        tensors[:2] = (tokens.flatten(1, 2) for tokens in tensors[:2])
+    tensors = [tensor.contiguous().requires_grad_() for tensor in tensors]
     arguments = (
         *tensors,
         None if channels_first else random_order(2, 70),
@@ -45,6 +49,7 @@ def test_the_path_for_old_torch_gives_the_same_gradients(monkeypatch):
     inputs = random_inputs(2, 1, 70, 5, 3)
     expected = outputs_and_gradients(selective_scan, inputs)
     monkeypatch.setattr(operator, "_scan", operator._ScanGradient.apply)
+    monkeypatch.setattr(operator, "is_eager", lambda tensor: False)
     assert_all_close(outputs_and_gradients(selective_scan, inputs), expected, 0)
 
 

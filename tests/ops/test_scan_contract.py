@@ -87,6 +87,37 @@ def test_tiny_and_huge_steps_keep_their_precision(backend, bias):
     check(backend, inputs)
 
 
+def test_a_plan_serves_only_the_layout_that_it_was_made_for(backend):
+    def unaligned(tensor):
+        return torch.cat([tensor.new_zeros(1), tensor.flatten()])[1:].view(tensor.shape)
+
+    def sliced(tensor):
+        return torch.cat([tensor, tensor], -1)[..., tensor.shape[-1] :]
+
+    inputs = {name: t.to(backend.device) for name, t in random_inputs(2, 2, 5, 16, 2).items()}
+    for laid_out in torch.clone, unaligned, sliced, torch.clone:
+        check(backend, {name: laid_out(tensor) for name, tensor in inputs.items()})
+    check(backend, inputs, summed=True)
+
+
+def test_saved_tensors_may_come_back_with_other_strides(backend):
+    def transposed_in_memory(tensor):
+        return tensor.transpose(0, -1).contiguous().transpose(0, -1)
+
+    with torch.autograd.graph.saved_tensors_hooks(torch.clone, transposed_in_memory):
+        got = run(backend, inputs := random_inputs(1, 1, 70, 3, 2))
+    assert_all_close(got, outputs_and_gradients(reference_scan, in_float64(inputs)))
+
+
+def test_the_output_may_be_changed_in_place(backend):
+    def doubled(**inputs):
+        y, last_state = selective_scan(**inputs, backend=backend.name)
+        return y.mul_(2), last_state
+
+    inputs = {name: t.to(backend.device) for name, t in random_inputs(1, 1, 5, 3, 2).items()}
+    assert torch.equal(outputs_and_gradients(doubled, inputs)["x"], 2 * run(backend, inputs)["x"])
+
+
 def test_transposed_inputs(backend):
     inputs = random_inputs(2, 1, 9, 5, 2)
     check(backend, {name: tensor.mT.contiguous().mT for name, tensor in inputs.items()})

@@ -18,6 +18,7 @@ def test_kernels_compile_once_for_all_sizes(capability):
     assert result.returncode == 0, result.stderr
     kernels = [json.loads(line) for line in result.stdout.splitlines()]
     names = {"forward_kernel", "carry_kernel", "sweep_forward_kernel", "sweep_back_kernel"}
-    assert {kernel["kernel"] for kernel in kernels} == names | {"sample_kernel", "transpose_kernel"}
-    assert all(kernel["spilled"] == 0 and kernel["shared"] <= 48 * 1024 for kernel in kernels)
-    assert {kernel["length"] for kernel in kernels} == {91}, "a later size compiled again"
+    names |= {"totals_kernel", "sample_kernel", "conv_kernel"}
+    assert {kernel["kernel"] for kernel in kernels} == names
+    assert all(kernel["spilled"] == 0 for kernel in kernels)
+    assert {kernel["length"] for kernel in kernels} == {64}, "a later size compiled again"

@@ -1,9 +1,11 @@
-"""The convolution with its SiLU, in torch or, where that is faster, in causal-conv1d."""
+"""The convolution with its SiLU: in Triton where the scan is, and else in torch."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..autotune import Autotuner
+from ..dispatch import is_eager
+from ..scan.backends import choose_backend
 
 
 def causal_conv_silu(tokens: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -12,20 +14,29 @@ def causal_conv_silu(tokens: Tensor, weight: Tensor, bias: Tensor | None) -> Ten
     `tokens` are `(batch, length, channels)`, and `weight` is `(channels, 1, width)`.
     """
     bias = weight.new_zeros(len(weight)) if bias is None else bias
-    return (_ON_GPU if tokens.is_cuda else _with_torch)(tokens, weight, bias)
+    if not tokens.is_cuda:
+        return _by_convolution(tokens, weight, bias)
+    if not is_eager(tokens):
+        return _by_shifts(tokens, weight, bias)
+    has_kernel = tokens.dtype != torch.float64 and tokens.numel() > 0
+    if not has_kernel or choose_backend(tokens.device) != "triton":
+        return _by_convolution(tokens, weight, bias)
+    from .triton_conv import CausalConvolution
+
+    return CausalConvolution.apply(tokens, weight, bias)
 
 
-def _with_torch(tokens: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+def _by_convolution(tokens: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     padded = F.pad(tokens, (0, 0, weight.shape[2] - 1, 0))
     # As a one-row image, because torch has channels-last kernels for 2-D convolutions only.
     out = F.conv2d(padded[:, None].permute(0, 3, 1, 2), weight[:, :, None], bias, groups=len(bias))
     return F.silu(out.permute(0, 2, 3, 1)[:, 0])
 
 
-def _with_causal_conv1d(tokens: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    from causal_conv1d import causal_conv1d_fn
-
-    return causal_conv1d_fn(tokens.contiguous().mT, weight[:, 0], bias, activation="silu").mT
-
-
-_ON_GPU = Autotuner({"torch": _with_torch, "causal-conv1d": _with_causal_conv1d})
+def _by_shifts(tokens: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """`torch.compile` fuses this into one kernel, whereas it leaves a convolution to cuDNN."""
+    length, width = tokens.shape[1], weight.shape[2]
+    padded, out = F.pad(tokens, (0, 0, width - 1, 0)), bias
+    for tap in range(width):
+        out = out + padded[:, tap : tap + length] * weight[:, 0, tap]
+    return F.silu(out).to(tokens.dtype)

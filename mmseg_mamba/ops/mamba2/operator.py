@@ -3,15 +3,12 @@
 Because the decay is a single number, a chunk of tokens can be done by matrix products.
 """
 
-from functools import partial
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..autotune import Autotuner, Implementation
 from ..dispatch import constant_when_compiled, is_exporting
-from ..scan.backends import choose_backend, requested_backend
+from ..scan.backends import choose_backend
 from ..scan.contract import CHUNK
 from ..scan.operator import selective_scan
 
@@ -39,7 +36,7 @@ def chunked_scan(
         delta: `(batch, length, heads)`.
         A, D, delta_bias: `(heads,)`.
         B, C: `(batch, length, groups, state)`; consecutive heads share a group.
-        backend: As for `selective_scan`. On CUDA, "auto" is whichever measures fastest.
+        backend: As for `selective_scan`.
     """
     if not (
         x.ndim == B.ndim == 4
@@ -52,17 +49,12 @@ def chunked_scan(
         shapes = ", ".join(str(tuple(t.shape)) for t in (x, delta, A, B, C, D, delta_bias))
         raise ValueError(f"These shapes are not those that chunked_scan documents: {shapes}.")
     tensors = (x, delta, A.float(), B, C, D.float(), delta_bias.float())
-    if is_exporting():
-        return _by_matrix_products(*tensors)
-    if _chosen(x.device, backend) == "fastest":
-        return _ON_GPU(*tensors)
-    return _IMPLEMENTATIONS[_chosen(x.device, backend)](*tensors)
+    name = "torch" if is_exporting() else _chosen(x.device, backend)
+    return _by_matrix_products(*tensors) if name == "torch" else _by_selective_scan(name, *tensors)
 
 
 @constant_when_compiled
 def _chosen(device: torch.device, backend: str) -> str:
-    if device.type == "cuda" and requested_backend(backend) == "auto":
-        return "fastest"
     return choose_backend(device, backend)
 
 
@@ -140,21 +132,3 @@ def _by_matrix_products(
         earlier = (C @ starts.unflatten(-1, (state, -1))) * log_decay.cumsum(-1).exp()[..., None]
         y = (within + earlier).flatten(1, 2).flatten(2, 3)[:, :, :length].movedim(2, 1)
         return (y + D[:, None] * x).to(x.dtype)
-
-
-def _by_mamba_ssm(
-    x: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, bias: Tensor
-) -> Tensor:
-    from mamba_ssm.ops.triton.ssd_combined import mamba_chunk_scan_combined
-
-    B, C = B.to(x.dtype), C.to(x.dtype)
-    return mamba_chunk_scan_combined(x, delta, A, B, C, 256, D=D, dt_bias=bias, dt_softplus=True)
-
-
-_IMPLEMENTATIONS: dict[str, Implementation] = {
-    "torch": _by_matrix_products,
-    "numba": partial(_by_selective_scan, "numba"),
-    "triton": partial(_by_selective_scan, "triton"),
-    "mamba-ssm": _by_mamba_ssm,
-}
-_ON_GPU = Autotuner({name: run for name, run in _IMPLEMENTATIONS.items() if name != "numba"})

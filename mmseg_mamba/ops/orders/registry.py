@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ...utils.errors import InputError
-from ..dispatch import define_operator, is_exporting
+from ..dispatch import define_operator, is_exporting, is_recorded
 from .hilbert import hilbert_indices
 
 OrderFunction = Callable[[int, int], Tensor]
@@ -37,7 +37,7 @@ def scan_orders(
     names: Sequence[str], height: int, width: int, device: torch.device | str = "cpu"
 ) -> Tensor:
     """Return the named orders of a `height` x `width` map as int64 `(directions, length)`."""
-    build = _build if is_exporting() else _scan_orders
+    build = _build if is_exporting() else _scan_orders if is_recorded() else _copy
     return build(" ".join(names), height, width, torch.device(device))
 
 

@@ -2,17 +2,20 @@
 
 import importlib
 import os
+import shutil
+import sysconfig
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import cast
+from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import torch
 
 from ...utils.errors import InputError
-from .contract import CHUNK, Backend, ScanInputs
+from .contract import CHUNK, Plan, ViewingPlan
 
 _MODULES = {
     "numba": "numba_scan",
@@ -22,10 +25,6 @@ _MODULES = {
 }
 _PREFERRED = {"cpu": ("numba",), "cuda": ("triton", "mamba-ssm")}
 _ENVIRONMENT_VARIABLE = "MMSEG_MAMBA_SCAN"
-
-
-def requested_backend(name: str) -> str:
-    return (os.environ.get(_ENVIRONMENT_VARIABLE) or "auto") if name == "auto" else name
 
 
 @contextmanager
@@ -40,7 +39,9 @@ def choose_backend(device: torch.device | str, name: str = "auto") -> str:
 
     "auto" is `$MMSEG_MAMBA_SCAN` if that is set, else the first usable one for the device.
     """
-    device, name = torch.device(device), requested_backend(name)
+    device = torch.device(device)
+    if name == "auto":
+        name = os.environ.get(_ENVIRONMENT_VARIABLE) or "auto"
     if name == "auto":
         return _first_usable(device)
     if name not in _MODULES:
@@ -56,8 +57,14 @@ def backend_problems(device: torch.device | str) -> dict[str, str | None]:
 
 
 @cache
-def load_backend(name: str) -> Backend:
-    return cast(Backend, importlib.import_module(f".{_MODULES[name]}", __package__))
+def load_backend(name: str) -> Any:
+    return importlib.import_module(f".{_MODULES[name]}", __package__)
+
+
+def plan_with(backend: Any, tensors: Sequence[Any], channels_first: bool, softplus: bool) -> Plan:
+    if hasattr(backend, "Plan") and tensors[1].numel():
+        return backend.Plan(tensors, channels_first, softplus)
+    return ViewingPlan(backend, channels_first, softplus)
 
 
 @cache
@@ -70,7 +77,10 @@ def _first_usable(device: torch.device) -> str:
         passed_over.append(f"{name}: {problem}")
     if passed_over:
         reasons = "; ".join(passed_over)
-        warnings.warn(f"Scanning with the {name} back end on {device} ({reasons}).", stacklevel=2)
+        cost = ", which is many times slower" if name == "torch" else ""
+        warnings.warn(
+            f"Scanning on {device} with the {name} back end{cost} ({reasons}).", stacklevel=2
+        )
     return name
 
 
@@ -84,14 +94,28 @@ def _problem(name: str, device: torch.device) -> str | None:
         if device.type == "cuda" and name != "torch" and not agrees_with_torch(backend, device):
             return "its results on a small scan are wrong"
     except Exception as error:  # a broken binary package can raise anything
+        if name == "triton" and not isinstance(error, ImportError) and (lack := _missing_tools()):
+            return (
+                f"it needs {lack} at first use. On Debian or Ubuntu, run "
+                f"`apt install gcc python{sysconfig.get_python_version()}-dev`; with conda, "
+                "`conda install gcc`"
+            )
         return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
     return None
 
 
-def agrees_with_torch(backend: Backend, device: torch.device) -> bool:
+def _missing_tools() -> str:
+    """What Triton would lack here to build its launcher, which is a C extension."""
+    has_compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
+    has_headers = Path(sysconfig.get_config_var("INCLUDEPY") or "", "Python.h").exists()
+    tools = {"a C compiler": has_compiler, "Python's headers": has_headers}
+    return " and ".join(tool for tool, is_there in tools.items() if not is_there)
+
+
+def agrees_with_torch(backend: Any, device: torch.device) -> bool:
     """Whether `backend` matches plain PyTorch on a small scan, forward and backward."""
     generator = torch.Generator().manual_seed(0)
-    length, channels, state = CHUNK + 3, 5, 2
+    length, channels, state = 4 * CHUNK + 3, 5, 2  # long enough to be cut into segments
 
     def random(*shape: int) -> torch.Tensor:
         values = torch.rand(1, *shape, generator=generator, dtype=torch.float32, device="cpu")
@@ -100,11 +124,12 @@ def agrees_with_torch(backend: Backend, device: torch.device) -> bool:
     x, delta, dy = (random(1, length, channels) for _ in range(3))
     B, C = (random(1, length, state) for _ in range(2))
     D, bias = (random(channels) for _ in range(2))
-    inputs = ScanInputs(x, delta, -random(channels, state), B, C, D, bias, None)
+    tensors = x, delta, -random(channels, state), B, C, D, bias, None
 
-    def results(scan: Backend) -> tuple[torch.Tensor, ...]:
-        y, states = scan.forward(inputs, True, True)
-        return y, *scan.backward(inputs, True, states, dy)
+    def results(scan: Any) -> tuple[torch.Tensor, ...]:
+        plan = plan_with(scan, tensors, channels_first=False, softplus=True)
+        y, states = plan.forward(tensors, every_chunk=True)
+        return y, *plan.backward(tensors, states, dy)
 
     pairs = zip(results(backend), results(load_backend("torch")), strict=True)
     return all(torch.allclose(got, expected, rtol=1e-3, atol=1e-3) for got, expected in pairs)

@@ -1,6 +1,7 @@
 """What the operator gives a back end, and what it expects back."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -23,12 +24,25 @@ class ScanInputs(NamedTuple):
     # Tokens are best kept as mamba-ssm keeps them, (batch, directions, n, length). Needs no order.
     channels_first: bool = False
 
+    @classmethod
+    def viewing(cls, tensors: Sequence[Any], channels_first: bool) -> "ScanInputs":
+        """From `selective_scan`'s tensors and order, or from `selective_scan_fn`'s and None."""
+        if not channels_first:
+            return cls(*tensors)
+        x, delta, A, B, C, D, bias, order = tensors
+        groups = B.shape[1] if B.ndim == 4 else 1  # each is a direction that runs first to last
+        x, delta, B, C = (as_directions(tokens, groups) for tokens in (x, delta, B, C))
+        A, D, bias = (each.unflatten(0, (groups, -1)) for each in (A, D, bias))
+        return cls(x, delta, A, B, C, D, bias, order, True)
+
+    def as_given(self, result: Tensor, given: Tensor) -> Tensor:
+        """Undo `viewing`, for a result that is to have the shape of the `given` tensor."""
+        laid_out = self.memory_view(result) if result.ndim == 4 else result
+        return laid_out.contiguous().view(given.shape)
+
     def memory_view(self, tokens: Tensor) -> Tensor:
         """`tokens` with their axes in the order of memory; or, from that, back again."""
         return tokens.permute(1, 0, 3, 2) if self.channels_first else tokens
-
-    def laid_out(self, tokens: Tensor) -> Tensor:
-        return self.memory_view(self.memory_view(tokens).contiguous())
 
     def new_tokens(self, like: Tensor, dtype: torch.dtype) -> Tensor:
         return self.memory_view(like.new_empty(self.memory_view(like).shape, dtype=dtype))
@@ -48,8 +62,23 @@ class ScanInputs(NamedTuple):
         return self.A.new_empty((directions, batch, chunks, self.A.shape[-1], channels))
 
 
+def as_directions(tokens: Tensor, groups: int) -> Tensor:
+    """View `(batch, groups x n, length)` or `(batch, groups, n, length)` as `ScanInputs` has it."""
+    return (tokens.unflatten(1, (groups, -1)) if tokens.ndim == 3 else tokens).permute(1, 0, 3, 2)
+
+
+class Plan(Protocol):
+    """Scans the tensors and order that `ScanInputs.viewing` takes, for one set of their sizes."""
+
+    def forward(self, tensors: Sequence[Any], every_chunk: bool) -> tuple[Tensor, Tensor]:
+        """Return the contiguous output, and `inputs.new_states(every_chunk).mT` filled."""
+
+    def backward(self, tensors: Sequence[Any], states: Tensor, dy: Tensor) -> list[Tensor]:
+        """Return each tensor's gradient: contiguous, and of its shape and type."""
+
+
 class Backend(Protocol):
-    """A module that scans. The operator gives its results the inputs' types and layout."""
+    """A module that scans, and has no `Plan` of its own. `ViewingPlan` makes one of it."""
 
     def forward(
         self, inputs: ScanInputs, softplus: bool, every_chunk: bool
@@ -73,3 +102,31 @@ def visit(tokens: Tensor, order: Tensor | None, directions: int) -> Tensor:
     return tokens.gather(
         2, order[:, None, :, None].expand(-1, tokens.shape[1], -1, tokens.shape[3])
     )
+
+
+class ViewingPlan:
+    """Gives a `Backend` its views, and its results the tensors' types and layout."""
+
+    def __init__(self, backend: Backend, channels_first: bool, softplus: bool) -> None:
+        self.backend, self.channels_first, self.softplus = backend, channels_first, softplus
+
+    def forward(self, tensors: Sequence[Any], every_chunk: bool) -> tuple[Tensor, Tensor]:
+        inputs = ScanInputs.viewing(tensors, self.channels_first)
+        if inputs.delta.numel():
+            y, states = self.backend.forward(inputs, self.softplus, every_chunk)
+        else:
+            y, states = torch.empty_like(inputs.delta), inputs.new_states(every_chunk)
+        # Detached, or autograd would take it for a view, and refuse changes to it in place.
+        return inputs.as_given(y.to(inputs.x.dtype), tensors[1]).detach(), states.mT
+
+    def backward(self, tensors: Sequence[Any], states: Tensor, dy: Tensor) -> list[Tensor]:
+        inputs = ScanInputs.viewing(tensors, self.channels_first)
+        if not inputs.delta.numel():
+            return [each.new_zeros(each.shape) for each in tensors[:-1]]
+        if self.channels_first:
+            dy = as_directions(dy, len(inputs.A))
+        if dy.stride(0) == 0:  # the directions were summed: don't copy their gradient for each
+            dy = dy[:1]
+        dx, *others = self.backend.backward(inputs, self.softplus, states.mT, dy)
+        pairs = zip((dx.sum_to_size(inputs.x.shape), *others), tensors, strict=False)
+        return [inputs.as_given(gradient.to(given.dtype), given) for gradient, given in pairs]

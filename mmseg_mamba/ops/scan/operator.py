@@ -1,21 +1,23 @@
 """The selective scan as a torch operator, with its one definition of the gradient."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..dispatch import define_operator, differentiable, first_order_only, is_exporting
+from ..dispatch import define_operator, differentiable, first_order_only, is_eager, is_exporting
 from ..orders.registry import check_permutations
-from .backends import choose_backend, load_backend
-from .contract import CHUNK, ScanInputs
+from .backends import choose_backend, load_backend, plan_with
+from .contract import CHUNK, Plan, ScanInputs
 from .onnx_scan import exported_scan
 
 _INPUTS = (
     "Tensor x, Tensor delta, Tensor A, Tensor B, Tensor C, Tensor D, Tensor bias, Tensor? order, "
     "bool channels_first, bool softplus, str backend"
 )
-_FIELDS, _DIFFERENTIABLE = len(ScanInputs._fields), ScanInputs._fields.index("order")
+_MOST_PLANS = 1024
+_PLANS: dict[tuple[Any, ...], Plan] = {}
 
 
 def selective_scan(
@@ -53,7 +55,13 @@ def selective_scan(
         `y`, shaped like `delta` and typed like `x`, and the float32 state after the last token,
         `(directions, batch, channels, state)`, which carries no gradient.
     """
-    return run_scan(x, delta, A, B, C, D, delta_bias, order, False, delta_softplus, backend)
+    if delta.ndim != 4 or A.ndim != 3 or A.is_complex():
+        raise ValueError(
+            "delta must be (directions, batch, length, channels) and A real (directions, channels, "
+            f"state), not {tuple(delta.shape)} and {A.dtype} {tuple(A.shape)}."
+        )
+    y, states = run_scan(x, delta, A, B, C, D, delta_bias, order, False, delta_softplus, backend)
+    return y, states.select(2, -1)
 
 
 def run_scan(
@@ -61,24 +69,41 @@ def run_scan(
     delta_bias: Tensor | None, order: Tensor | None, channels_first: bool, softplus: bool,
     backend: str,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
-    """`selective_scan`, with a choice of how the tokens lie in memory; see `ScanInputs`."""
-    if delta.ndim != 4 or A.ndim != 3 or A.is_complex():
-        raise ValueError(
-            "delta must be (directions, batch, length, channels) and A real (directions, channels, "
-            f"state), not {tuple(delta.shape)} and {A.dtype} {tuple(A.shape)}."
-        )
-    D, bias = (torch.zeros_like(A[..., 0]) if given is None else given for given in (D, delta_bias))
-    tensors = (x, delta, A.float(), B, C, D.float(), bias.float())
+    """The output, and states on the third axis; see `ScanInputs.viewing` for the two layouts."""
+    D = torch.zeros_like(A[..., 0]) if D is None else D
+    bias = torch.zeros_like(D) if delta_bias is None else delta_bias
+    differentiated = x, delta, A.float(), B, C, D.float(), bias.float()
+    tensors = *differentiated, order
     if is_exporting():
-        return exported_scan(ScanInputs(*tensors, order), softplus)
-    needs_gradient = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
-    y, states = _scan(*tensors, order, channels_first, softplus, backend, needs_gradient)
-    return y, states.detach()[:, :, -1].transpose(-1, -2)
+        inputs = ScanInputs.viewing(tensors, channels_first)
+        y, last_state = exported_scan(inputs, softplus)
+        return inputs.memory_view(y).flatten(1, 2) if channels_first else y, last_state[:, :, None]
+    needs_gradient = torch.is_grad_enabled() and any([t.requires_grad for t in differentiated])
+    scan = _scan if not is_eager(delta) else _EagerScan.apply if needs_gradient else _forward
+    return scan(*tensors, channels_first, softplus, backend, needs_gradient)
 
 
-def _checked(*fields: Any) -> ScanInputs:
+def _plan(tensors: Sequence[Any], channels_first: bool, softplus: bool, backend: str) -> Plan:
     """The kernels trust shapes and indices, so nothing reaches them unchecked."""
-    inputs = ScanInputs(*fields)
+    name = choose_backend(tensors[0].device, backend)
+    layouts = [
+        (each.shape, each.stride(), each.dtype, each.device, each.data_ptr() % 16)
+        for each in tensors
+        if each is not None
+    ]
+    key = name, channels_first, softplus, *layouts
+    plan = _PLANS.get(key)
+    if plan is None:
+        _check_shapes(ScanInputs.viewing(tensors, channels_first))
+        if len(_PLANS) >= _MOST_PLANS:
+            _PLANS.clear()
+        plan = _PLANS[key] = plan_with(load_backend(name), tensors, channels_first, softplus)
+    if tensors[-1] is not None:
+        check_permutations(tensors[-1])
+    return plan
+
+
+def _check_shapes(inputs: ScanInputs) -> None:
     directions, batch, length, channels = inputs.delta.shape
     state = inputs.A.shape[-1]
     shapes = {
@@ -101,48 +126,25 @@ def _checked(*fields: Any) -> ScanInputs:
         raise ValueError("A scan needs at least one direction, token, channel and state.")
     if inputs.channels_first and inputs.order is not None:
         raise ValueError("Channels-first tokens are scanned first to last only.")
-    return inputs
 
 
 def _forward(*arguments: Any) -> tuple[Tensor, Tensor]:
-    inputs = _checked(*arguments[:_FIELDS])
-    softplus, backend, every_chunk = arguments[_FIELDS:]
-    if inputs.delta.numel() == 0:
-        return _forward_shapes(*arguments)
-    if inputs.order is not None:
-        check_permutations(inputs.order)
-    scan = load_backend(choose_backend(inputs.x.device, backend))
-    y, states = scan.forward(inputs, softplus, every_chunk)
-    return inputs.laid_out(y.to(inputs.x.dtype)), states
+    *tensors, channels_first, softplus, backend, every_chunk = arguments
+    return _plan(tensors, channels_first, softplus, backend).forward(tensors, every_chunk)
 
 
 def _forward_shapes(*arguments: Any) -> tuple[Tensor, Tensor]:
-    inputs = ScanInputs(*arguments[:_FIELDS])
-    return inputs.new_tokens(inputs.delta, inputs.x.dtype), inputs.new_states(arguments[-1])
+    *tensors, channels_first, _, _, every_chunk = arguments
+    states = ScanInputs.viewing(tensors, channels_first).new_states(every_chunk)
+    return tensors[0].new_empty(tensors[1].shape), states.mT
 
 
 def _backward(*arguments: Any) -> list[Tensor]:
-    inputs = _checked(*arguments[:_FIELDS])
-    softplus, backend, states, grad_y = arguments[_FIELDS:]
-    if inputs.delta.numel() == 0:
-        return [gradient.zero_() for gradient in _backward_shapes(*arguments)]
-    if states.shape[2] * CHUNK < inputs.delta.shape[2]:
+    *tensors, channels_first, softplus, backend, states, dy = arguments
+    if states.shape[2] * CHUNK < tensors[1].shape[2]:
         raise ValueError("The scan's gradient needs a forward pass with every_chunk set.")
-    if grad_y.stride(0) == 0:  # the directions were summed: don't copy their gradient for each
-        grad_y = grad_y[:1]
-    scan = load_backend(choose_backend(inputs.x.device, backend))
-    dx, *others = scan.backward(inputs, softplus, states, grad_y)
-    gradients = zip((dx.sum_to_size(inputs.x.shape), *others), arguments, strict=False)
-    cast = [gradient.to(tensor.dtype) for gradient, tensor in gradients]
-    return [inputs.laid_out(each) if each.ndim == 4 else each.contiguous() for each in cast]
-
-
-def _backward_shapes(*arguments: Any) -> list[Tensor]:
-    inputs = ScanInputs(*arguments[:_FIELDS])
-    return [
-        inputs.new_tokens(each, each.dtype) if each.ndim == 4 else each.new_empty(each.shape)
-        for each in arguments[:_DIFFERENTIABLE]
-    ]
+    # Planned afresh: hooks on saved tensors may give them back with other strides.
+    return _plan(tensors, channels_first, softplus, backend).backward(tensors, states, dy)
 
 
 SCAN_OPERATOR = define_operator(
@@ -151,7 +153,7 @@ SCAN_OPERATOR = define_operator(
 _scan_backward = define_operator(
     f"selective_scan_backward({_INPUTS}, Tensor states, Tensor grad_y) -> Tensor[]",
     _backward,
-    _backward_shapes,
+    lambda *arguments: [each.new_empty(each.shape) for each in arguments[:7]],
 )
 
 
@@ -162,17 +164,29 @@ class _ScanGradient(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-        *tensors, ctx.channels_first, ctx.softplus, ctx.backend, _ = inputs
-        ctx.save_for_backward(*tensors, output[1])
+        ctx.settings = inputs[8:11]
+        ctx.save_for_backward(*inputs[:8], output[1])
         ctx.mark_non_differentiable(output[1])
         ctx.set_materialize_grads(False)
 
     @staticmethod
-    def backward(ctx: Any, grad_y: Tensor, _: Tensor | None) -> tuple[Tensor | None, ...]:
-        *inputs, states = ctx.saved_tensors
-        settings = ctx.channels_first, ctx.softplus, ctx.backend
-        gradients = first_order_only(_scan_backward, *inputs, *settings, states, grad_y)
+    def backward(ctx: Any, dy: Tensor, _: Tensor | None) -> tuple[Tensor | None, ...]:
+        *tensors, states = ctx.saved_tensors
+        backward = _backward if is_eager(dy) else _scan_backward
+        gradients = first_order_only(backward, *tensors, *ctx.settings, states, dy)
         return *gradients, None, None, None, None, None
+
+
+class _EagerScan(torch.autograd.Function):
+    """The same without the dispatcher, which takes longer than a small scan does."""
+
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, Tensor]:
+        output = _forward(*arguments)
+        _ScanGradient.setup_context(ctx, arguments, output)
+        return output
+
+    backward = staticmethod(_ScanGradient.backward)
 
 
 _scan = differentiable(SCAN_OPERATOR, _ScanGradient)

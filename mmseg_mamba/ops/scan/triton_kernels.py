@@ -9,13 +9,19 @@ before a token, and `later` the gradient that reaches its state from later token
 the one before, the gradient of a log decay changes by `carried * C * dy - later * B * step * x`.
 A sweep from first to last finds the first term, and a sweep back the second. The sum restarts from
 a stored state at every chunk, so rounding can't build up.
+
+Channels-first tokens would cost a cache line for each channel at each step. A program therefore
+first copies its own segment of them into channels-last `staged` memory, and its results back out.
 """
 
 import triton
 import triton.language as tl
 
 # Without these Triton compiles again whenever a size is 1 or gains or loses a factor of 16.
-_SIZES = ["batch", "length", "span"]
+_SIZES = ["batch", "length", "span", "parts", "B", "C", "by_direction", "by_sample", "by_token"]
+_SIZES += ["by_state", "x_sample", "x_channel", "delta_sample", "delta_channel"]
+_DY_STRIDES = ["dy_sample", "dy_channel"]
+_TURNED_TOGETHER = tl.constexpr(16)
 _LOG2_E, _LN_2 = tl.constexpr(1.4426950408889634), tl.constexpr(0.6931471805599453)
 
 
@@ -28,6 +34,56 @@ def _place(batch, length, span, CHANNELS: tl.constexpr, BLOCK: tl.constexpr):
     channels = tl.program_id(0) % blocks * BLOCK + tl.arange(0, BLOCK)
     end = tl.minimum(first + span, length)
     return segment.to(tl.int64), sequence, sequence // batch, first, end, channels
+
+
+@triton.jit
+def _carve(scratch, parts, CHANNELS: tl.constexpr, STATE: tl.constexpr):
+    """For each of `parts` segments: its summary and duration; then, for the backward pass, its
+    share of dA, dD and dbias; and last, the duration of every chunk."""
+    row, tile = parts.to(tl.int64) * CHANNELS, parts.to(tl.int64) * (CHANNELS * STATE)
+    dA = scratch + tile + row
+    return scratch, scratch + tile, dA, dA + tile, dA + tile + row, dA + tile + 2 * row
+
+
+@triton.jit
+def _room(staged, index, parts, length, span, CHANNELS: tl.constexpr):
+    """The `index`-th set of staged tokens."""
+    return staged + (parts // tl.cdiv(length, span)).to(tl.int64) * length * (index * CHANNELS)
+
+
+@triton.jit
+def _turn(
+    tokens, by_sample, by_channel, room, batch, length, span,
+    CHANNELS: tl.constexpr, BLOCK: tl.constexpr, INWARDS: tl.constexpr,
+):  # fmt: skip
+    """Copy this program's segment from channels-first `tokens` into their `room`, or back."""
+    _, sequence, k, first, end, channels = _place(batch, length, span, CHANNELS, BLOCK)
+    tokens += sequence % batch * by_sample + (k * CHANNELS + channels[:, None]) * by_channel
+    room += sequence * length * CHANNELS + channels[:, None]
+    tl.debug_barrier()  # one thread reads what another wrote
+    for start in range(first, end, _TURNED_TOGETHER):
+        times = start + tl.arange(0, _TURNED_TOGETHER)[None, :]
+        inside = (channels < CHANNELS)[:, None] & (times < end)
+        outer, inner = tokens + times, room + times.to(tl.int64) * CHANNELS
+        if INWARDS:
+            tl.store(inner, tl.load(outer, inside).to(room.dtype.element_ty), inside)
+        else:
+            tl.store(outer, tl.load(inner, inside).to(tokens.dtype.element_ty), inside)
+    tl.debug_barrier()
+
+
+@triton.jit
+def _unstage(tokens, room, batch, length, span, parts, CHANNELS: tl.constexpr, BLOCK: tl.constexpr):
+    """Into contiguous channels-first `tokens`."""
+    directions = parts // tl.cdiv(length, span) // batch
+    by_sample = directions.to(tl.int64) * CHANNELS * length
+    _turn(tokens, by_sample, length, room, batch, length, span, CHANNELS, BLOCK, False)
+
+
+@triton.jit
+def _weights(B, C, token, by_token, n, STATE: tl.constexpr):
+    """A token's B and C, given the first token's."""
+    return tl.load(B + token * by_token, n < STATE, 0), tl.load(C + token * by_token, n < STATE, 0)
 
 
 @triton.jit
@@ -98,46 +154,62 @@ def _halves(high, low, cell, channels):
 
 @triton.jit(do_not_specialize=_SIZES)
 def forward_kernel(
-    x, delta, A, B, C, D, bias, order, summaries, durations, states, y, batch, length, span,
+    x, delta, A, B, C, D, bias, order, scratch, staged, states, y,
+    batch, length, span, parts, by_direction, by_sample, by_token, by_state,
+    x_sample, x_channel, delta_sample, delta_channel,
     CHANNELS: tl.constexpr, STATE: tl.constexpr, BLOCK: tl.constexpr, WIDTH: tl.constexpr,
     CHUNK: tl.constexpr, SOFTPLUS: tl.constexpr, SHARED: tl.constexpr, EVERY_CHUNK: tl.constexpr,
 ):  # fmt: skip
     """Without `y`: summarise each segment as if it began from zero. With it: finish the segment."""
+    out = y
+    if staged is not None:
+        room = _room(staged, 1, parts, length, span, CHANNELS)
+        if (span >= length) | (y is None):
+            _turn(x, x_sample, x_channel, staged, batch, length, span, CHANNELS, BLOCK, True)
+            _turn(
+                delta, delta_sample, delta_channel, room, batch, length, span, CHANNELS, BLOCK, True
+            )
+        x, delta, out = staged, room, staged  # a token's x is read before its y is written
+    summaries, durations, _dA, _dD, _dbias, _chunks = _carve(scratch, parts, CHANNELS, STATE)
     segment, sequence, k, first, end, channels = _place(batch, length, span, CHANNELS, BLOCK)
     n = tl.arange(0, WIDTH)
     rates = _tile(A, k, channels, n, CHANNELS, STATE) * _LOG2_E
     offset, skip = _row(bias, k, channels, CHANNELS), _row(D, k, channels, CHANNELS)
     own, rows = (sequence % batch if SHARED else sequence) * length, sequence * length
     x, delta = x + own * CHANNELS, delta + rows * CHANNELS
-    B, C = B + rows * STATE, C + rows * STATE
+    weights = k * by_direction + sequence % batch * by_sample + n.to(tl.int64) * by_state
+    B, C = B + weights, C + weights
 
     h = _tile(summaries, segment - 1, channels, n, CHANNELS, STATE, (first > 0) & (y is not None))
     duration = tl.zeros([BLOCK], tl.float32)
     token, ahead = _token(order, k, first, length), _token(order, k, first + 1, length)
     next_x, next_delta = _row(x, token, channels, CHANNELS), _row(delta, token, channels, CHANNELS)
-    next_B, next_C = _row(B, token, n, STATE), _row(C, token, n, STATE)
+    next_B, next_C = _weights(B, C, token, by_token, n, STATE)
     for start in range(first, end, CHUNK):
         for time in range(start, tl.minimum(start + CHUNK, end)):
             value, raw = next_x.to(tl.float32), next_delta.to(tl.float32)
             feed, read = next_B.to(tl.float32)[None, :], next_C.to(tl.float32)[None, :]
             next_x = _row(x, ahead, channels, CHANNELS)
             next_delta = _row(delta, ahead, channels, CHANNELS)
-            next_B, next_C = _row(B, ahead, n, STATE), _row(C, ahead, n, STATE)
+            next_B, next_C = _weights(B, C, ahead, by_token, n, STATE)
             row, token, ahead = rows + token, ahead, _token(order, k, time + 2, length)
 
             step, _ = _step(raw + offset, SOFTPLUS)
             h = tl.exp2(step[:, None] * rates) * h + (step * value)[:, None] * feed
             duration += step
             if y is not None:
-                _write_row(y, row, channels, CHANNELS, tl.sum(h * read, 1) + skip * value)
+                _write_row(out, row, channels, CHANNELS, tl.sum(h * read, 1) + skip * value)
         if EVERY_CHUNK:
             chunk = sequence * tl.cdiv(length, CHUNK) + start // CHUNK
             _write_tile(states, chunk, channels, n, CHANNELS, STATE, h)
     if y is None:
         _write_tile(summaries, segment, channels, n, CHANNELS, STATE, h)
         _write_row(durations, segment, channels, CHANNELS, duration)
-    elif (end == length) & (not EVERY_CHUNK):
-        _write_tile(states, sequence, channels, n, CHANNELS, STATE, h)
+    else:
+        if (end == length) & (not EVERY_CHUNK):
+            _write_tile(states, sequence, channels, n, CHANNELS, STATE, h)
+        if staged is not None:
+            _unstage(y, out, batch, length, span, parts, CHANNELS, BLOCK)
 
 
 @triton.jit
@@ -145,12 +217,13 @@ def _chain(decay_a, h_a, decay_b, h_b):
     return decay_a * decay_b, decay_b * h_a + h_b
 
 
-@triton.jit(do_not_specialize=["batch", "segments"])
+@triton.jit(do_not_specialize=["batch", "segments", "parts"])
 def carry_kernel(
-    summaries, durations, A, batch, segments, CHANNELS: tl.constexpr, STATE: tl.constexpr,
+    scratch, A, batch, segments, parts, CHANNELS: tl.constexpr, STATE: tl.constexpr,
     BLOCK: tl.constexpr, TOGETHER: tl.constexpr, BACKWARD: tl.constexpr,
 ):  # fmt: skip
     """Add to each segment's summary, in place, what is left of those before (or after) it."""
+    summaries, durations, _, _, _, _ = _carve(scratch, parts, CHANNELS, STATE)
     size: tl.constexpr = CHANNELS * STATE
     blocks = (size + BLOCK - 1) // BLOCK
     sequence = (tl.program_id(0) // blocks).to(tl.int64)
@@ -176,28 +249,61 @@ def _add_over_channels(target, row, n, STATE: tl.constexpr, tile):
 
 @triton.jit
 def _slot(sequence, length, CHANNELS: tl.constexpr, BLOCK: tl.constexpr, APART: tl.constexpr):
-    """The first row of dB or dC to add to. `APART` gives each block of channels rows of its own."""
+    """The first row of `dBC` to add dB to; dC's rows follow. `APART` gives each block of channels
+    rows of its own."""
     blocks = (CHANNELS + BLOCK - 1) // BLOCK
-    return (sequence * blocks + tl.program_id(0) % blocks if APART else sequence) * length
+    return (sequence * blocks + tl.program_id(0) % blocks if APART else sequence) * 2 * length
 
 
-@triton.jit(do_not_specialize=_SIZES)
+@triton.jit
+def _rooms(staged, parts, length, span, CHANNELS: tl.constexpr):
+    """Of x, delta, dy, dx and ddelta."""
+    return (
+        staged,
+        _room(staged, 1, parts, length, span, CHANNELS),
+        _room(staged, 2, parts, length, span, CHANNELS),
+        _room(staged, 3, parts, length, span, CHANNELS),
+        _room(staged, 4, parts, length, span, CHANNELS),
+    )
+
+
+@triton.jit(do_not_specialize=_SIZES + _DY_STRIDES)
 def sweep_forward_kernel(
-    x, delta, A, B, C, D, bias, order, states, dy, summaries, durations, chunk_durations,
-    dx, ddelta, dA, dC, batch, length, span,
+    x, delta, A, B, C, D, bias, order, scratch, staged, states, dy, dx, ddelta, dBC,
+    batch, length, span, parts, by_direction, by_sample, by_token, by_state,
+    x_sample, x_channel, delta_sample, delta_channel, dy_sample, dy_channel,
     CHANNELS: tl.constexpr, STATE: tl.constexpr, BLOCK: tl.constexpr, WIDTH: tl.constexpr,
     CHUNK: tl.constexpr, SOFTPLUS: tl.constexpr, SHARED: tl.constexpr, SHARED_DY: tl.constexpr,
-    APART: tl.constexpr,
+    APART: tl.constexpr, SEGMENTED: tl.constexpr,
 ):  # fmt: skip
     """The gradients that need the states, and what each segment sends to the state before it."""
+    if staged is not None:
+        own_x, own_delta, own_dy, dx, ddelta = _rooms(staged, parts, length, span, CHANNELS)
+        _turn(x, x_sample, x_channel, own_x, batch, length, span, CHANNELS, BLOCK, True)
+        _turn(dy, dy_sample, dy_channel, own_dy, batch, length, span, CHANNELS, BLOCK, True)
+        _turn(
+            delta,
+            delta_sample,
+            delta_channel,
+            own_delta,
+            batch,
+            length,
+            span,
+            CHANNELS,
+            BLOCK,
+            True,
+        )
+        x, delta, dy = own_x, own_delta, own_dy
+    summaries, durations, dA, _dD, _dbias, chunk_durations = _carve(scratch, parts, CHANNELS, STATE)
     segment, sequence, k, first, end, channels = _place(batch, length, span, CHANNELS, BLOCK)
     n = tl.arange(0, WIDTH)
     rates = _tile(A, k, channels, n, CHANNELS, STATE) * _LOG2_E
     offset = _row(bias, k, channels, CHANNELS)
     own, rows = sequence % batch * length, sequence * length
     x, dy = x + (own if SHARED else rows) * CHANNELS, dy + (own if SHARED_DY else rows) * CHANNELS
-    delta, B, C = delta + rows * CHANNELS, B + rows * STATE, C + rows * STATE
-    dC += _slot(sequence, length, CHANNELS, BLOCK, APART) * STATE
+    weights = k * by_direction + sequence % batch * by_sample + n.to(tl.int64) * by_state
+    delta, B, C = delta + rows * CHANNELS, B + weights, C + weights
+    dC = dBC + (_slot(sequence, length, CHANNELS, BLOCK, APART) + length) * STATE
     chunks = sequence * tl.cdiv(length, CHUNK)
 
     h = _tile(states, chunks + first // CHUNK - 1, channels, n, CHANNELS, STATE, first > 0)
@@ -206,57 +312,67 @@ def sweep_forward_kernel(
     token, ahead = _token(order, k, first, length), _token(order, k, first + 1, length)
     next_x, next_delta = _row(x, token, channels, CHANNELS), _row(delta, token, channels, CHANNELS)
     next_dy = _row(dy, token, channels, CHANNELS)
-    next_B, next_C = _row(B, token, n, STATE), _row(C, token, n, STATE)
+    next_B, next_C = _weights(B, C, token, by_token, n, STATE)
     for start in range(first, end, CHUNK):
         elapsed = tl.zeros([BLOCK], tl.float32)
         for time in range(start, tl.minimum(start + CHUNK, end)):
             value, raw = next_x.to(tl.float32), next_delta.to(tl.float32)
-            dout = next_dy.to(tl.float32)[:, None]
+            dout = next_dy.to(tl.float32)
             feed, read = next_B.to(tl.float32)[None, :], next_C.to(tl.float32)[None, :]
             next_x, next_dy = (
                 _row(x, ahead, channels, CHANNELS),
                 _row(dy, ahead, channels, CHANNELS),
             )
             next_delta = _row(delta, ahead, channels, CHANNELS)
-            next_B, next_C = _row(B, ahead, n, STATE), _row(C, ahead, n, STATE)
+            next_B, next_C = _weights(B, C, ahead, by_token, n, STATE)
             here, token, ahead = token, ahead, _token(order, k, time + 2, length)
 
             step, _ = _step(raw + offset, SOFTPLUS)
             elapsed += step
-            decay, dh = tl.exp2(step[:, None] * rates), dout * read
-            carried, kept = decay * h, decay * kept
+            decay = tl.exp2(step[:, None] * rates)
+            carried = decay * h
             h = carried + (step * value)[:, None] * feed
-            sent += kept * dh
-            drate += carried * dh * elapsed[:, None]
-            _add_over_channels(dC, here, n, STATE, h * dout)
-            bits = tl.sum(carried * dh * rates, 1).to(tl.uint32, bitcast=True)
+            if SEGMENTED:
+                kept *= decay
+                sent += kept * dout[:, None] * read
+            seen = carried * read
+            drate += seen * (dout * elapsed)[:, None]
+            _add_over_channels(dC, here, n, STATE, h * dout[:, None])
+            bits = (tl.sum(seen * rates, 1) * dout).to(tl.uint32, bitcast=True)
             high, low = _halves(dx, ddelta, (rows + here) * CHANNELS, channels)
             tl.store(high, (bits >> 16).to(tl.uint16), channels < CHANNELS)
             tl.store(low, bits.to(tl.uint16), channels < CHANNELS)
         _write_row(chunk_durations, chunks + start // CHUNK, channels, CHANNELS, elapsed)
         duration += elapsed
-    _write_tile(summaries, segment, channels, n, CHANNELS, STATE, sent)
-    _write_row(durations, segment, channels, CHANNELS, duration)
+    if SEGMENTED:
+        _write_tile(summaries, segment, channels, n, CHANNELS, STATE, sent)
+        _write_row(durations, segment, channels, CHANNELS, duration)
     _write_tile(dA, segment, channels, n, CHANNELS, STATE, drate)
 
 
-@triton.jit(do_not_specialize=_SIZES)
+@triton.jit(do_not_specialize=_SIZES + _DY_STRIDES)
 def sweep_back_kernel(
-    x, delta, A, B, C, D, bias, order, states, dy, summaries, chunk_durations,
-    dx, ddelta, dA, dB, dD, dbias, batch, length, span,
+    x, delta, A, B, C, D, bias, order, scratch, staged, states, dy, dx, ddelta, dBC,
+    batch, length, span, parts, by_direction, by_sample, by_token, by_state,
+    x_sample, x_channel, delta_sample, delta_channel, dy_sample, dy_channel,
     CHANNELS: tl.constexpr, STATE: tl.constexpr, BLOCK: tl.constexpr, WIDTH: tl.constexpr,
     CHUNK: tl.constexpr, SOFTPLUS: tl.constexpr, SHARED: tl.constexpr, SHARED_DY: tl.constexpr,
     APART: tl.constexpr,
 ):  # fmt: skip
     """The other gradients. dA, dD and dbias are written for each segment."""
+    dx_out, ddelta_out = dx, ddelta
+    if staged is not None:
+        x, delta, dy, dx, ddelta = _rooms(staged, parts, length, span, CHANNELS)
+    summaries, _, dA, dD, dbias, chunk_durations = _carve(scratch, parts, CHANNELS, STATE)
     segment, sequence, k, first, end, channels = _place(batch, length, span, CHANNELS, BLOCK)
     n = tl.arange(0, WIDTH)
     rates = _tile(A, k, channels, n, CHANNELS, STATE) * _LOG2_E
     offset, skip = _row(bias, k, channels, CHANNELS), _row(D, k, channels, CHANNELS)
     own, rows = sequence % batch * length, sequence * length
     x, dy = x + (own if SHARED else rows) * CHANNELS, dy + (own if SHARED_DY else rows) * CHANNELS
-    delta, B, C = delta + rows * CHANNELS, B + rows * STATE, C + rows * STATE
-    dB += _slot(sequence, length, CHANNELS, BLOCK, APART) * STATE
+    weights = k * by_direction + sequence % batch * by_sample + n.to(tl.int64) * by_state
+    delta, B, C = delta + rows * CHANNELS, B + weights, C + weights
+    dB = dBC + _slot(sequence, length, CHANNELS, BLOCK, APART) * STATE
     chunks, inside = sequence * tl.cdiv(length, CHUNK), channels < CHANNELS
 
     later = _tile(summaries, segment + 1, channels, n, CHANNELS, STATE, end < length)
@@ -265,7 +381,7 @@ def sweep_back_kernel(
     token, ahead = _token(order, k, end - 1, length), _token(order, k, end - 2, length)
     next_x, next_delta = _row(x, token, channels, CHANNELS), _row(delta, token, channels, CHANNELS)
     next_dy = _row(dy, token, channels, CHANNELS)
-    next_B, next_C = _row(B, token, n, STATE), _row(C, token, n, STATE)
+    next_B, next_C = _weights(B, C, token, by_token, n, STATE)
     high, low = _halves(dx, ddelta, (rows + token) * CHANNELS, channels)
     next_high, next_low = tl.load(high, inside, 0), tl.load(low, inside, 0)
     for done in range(tl.cdiv(end - first, CHUNK)):
@@ -285,7 +401,7 @@ def sweep_back_kernel(
                 _row(dy, ahead, channels, CHANNELS),
             )
             next_delta = _row(delta, ahead, channels, CHANNELS)
-            next_B, next_C = _row(B, ahead, n, STATE), _row(C, ahead, n, STATE)
+            next_B, next_C = _weights(B, C, ahead, by_token, n, STATE)
             high, low = _halves(dx, ddelta, (rows + ahead) * CHANNELS, channels)
             next_high, next_low = tl.load(high, inside, 0), tl.load(low, inside, 0)
             here, token, ahead = token, ahead, _token(order, k, stop - back - 3, length)
@@ -304,3 +420,53 @@ def sweep_back_kernel(
     _write_tile(dA, segment, channels, n, CHANNELS, STATE, drate)
     _write_row(dD, segment, channels, CHANNELS, dskip)
     _write_row(dbias, segment, channels, CHANNELS, doffset)
+    if staged is not None:
+        _unstage(dx_out, dx, batch, length, span, parts, CHANNELS, BLOCK)
+        _unstage(ddelta_out, ddelta, batch, length, span, parts, CHANNELS, BLOCK)
+
+
+@triton.jit
+def _total(shares, target, k, count, cells, SIZE: tl.constexpr, TOGETHER: tl.constexpr):
+    """Add up direction `k`'s `count` rows of `shares`."""
+    ranks = tl.arange(0, TOGETHER)[:, None]
+    total = tl.zeros([TOGETHER, cells.shape[0]], tl.float32)
+    for done in range(0, count, TOGETHER):
+        inside = (done + ranks < count) & (cells < SIZE)[None, :]
+        total += tl.load(shares + (k * count + done + ranks) * SIZE + cells[None, :], inside, 0.0)
+    _write_row(target, k, cells, SIZE, tl.sum(total, 0))
+
+
+@triton.jit(do_not_specialize=["directions", "batch", "length", "parts"])
+def totals_kernel(
+    scratch, dBC, dA, dB, dC, dD, dbias, directions, batch, length, parts,
+    CHANNELS: tl.constexpr, STATE: tl.constexpr, WIDTH: tl.constexpr, BLOCK: tl.constexpr,
+    TOGETHER: tl.constexpr, SLOTS: tl.constexpr, CHANNELS_FIRST: tl.constexpr,
+):  # fmt: skip
+    """The first programs add up the segments' dA, dD and dbias; the others give dB and dC their
+    inputs' type and layout."""
+    blocks = (CHANNELS * STATE + BLOCK - 1) // BLOCK
+    program = tl.program_id(0).to(tl.int64)
+    if program < directions * blocks:
+        _, _, of_A, of_D, of_bias, _ = _carve(scratch, parts, CHANNELS, STATE)
+        k, first, count = program // blocks, program % blocks * BLOCK, parts // directions
+        cells = first + tl.arange(0, BLOCK)
+        _total(of_A, dA, k, count, cells, CHANNELS * STATE, TOGETHER)
+        if first < CHANNELS:
+            _total(of_D, dD, k, count, cells, CHANNELS, TOGETHER)
+            _total(of_bias, dbias, k, count, cells, CHANNELS, TOGETHER)
+    else:
+        tile, tiles = program - directions * blocks, tl.cdiv(length, BLOCK)
+        sequence, n = tile // tiles, tl.arange(0, WIDTH)[None, :]
+        tokens = tile % tiles * BLOCK + tl.arange(0, BLOCK)[:, None]
+        inside = (tokens < length) & (n < STATE)
+        of_B, of_C = tl.zeros([BLOCK, WIDTH], tl.float32), tl.zeros([BLOCK, WIDTH], tl.float32)
+        for slot in range(SLOTS):
+            rows = (sequence * SLOTS + slot) * 2 * length + tokens
+            of_B += tl.load(dBC + rows * STATE + n, inside, 0.0)
+            of_C += tl.load(dBC + (rows + length) * STATE + n, inside, 0.0)
+        places = (sequence * length + tokens) * STATE + n
+        if CHANNELS_FIRST:
+            places = ((sequence % batch * directions + sequence // batch) * STATE + n) * length
+            places += tokens
+        tl.store(dB + places, of_B.to(dB.dtype.element_ty), inside)
+        tl.store(dC + places, of_C.to(dC.dtype.element_ty), inside)
