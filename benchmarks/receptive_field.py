@@ -13,6 +13,7 @@ import torch
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
+from mmseg_mamba.geo.bands import BandRequest
 from mmseg_mamba.inference.normaliser import Normaliser
 from mmseg_mamba.io.image_files import list_images
 from mmseg_mamba.io.images import read_image
@@ -50,7 +51,7 @@ def main() -> None:
     quieten_libraries()
     paths, side = list_images(arguments.images), arguments.size
     images = [
-        cv2.resize(read_image(path, None, 3).pixels, (side, side))
+        cv2.resize(read_image(path, BandRequest(band_count=3)).pixels, (side, side))
         for path in paths[:: max(len(paths) // 16, 1)][:16]
     ]
     is_far = np.abs(np.indices((side, side)) - side // 2).max(0) > FAR

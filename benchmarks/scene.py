@@ -85,7 +85,7 @@ def main() -> None:
     print("| | Side | Type | Seconds | Peak MB | Beyond the network |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         sides = round(arguments.side / 10**0.5), arguments.side
-        small, large = (write_scene(Path(scratch, f"{n}.tif"), arguments.image, n) for n in sides)
+        small, large = (write_scene(Path(scratch, f"{n}.tif"), arguments.picture, n) for n in sides)
         for name, contender, scene, precision in [
             ("`predict`", ours, small, "auto"),
             ("`predict`", ours, large, "auto"),

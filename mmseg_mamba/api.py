@@ -7,6 +7,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -26,15 +27,18 @@ from .datasets.demo import write_generated_dataset
 from .datasets.scenes.labels import LabelOptions, SceneLabels
 from .datasets.scenes.tiles import tile_scenes
 from .evaluation.maps import score_maps
+from .geo.bands import Band, BandRequest, parse_bands
+from .geo.missing import parse_nodata
+from .geo.source import NO_CLOUD_MASK, Clouds, open_source
 from .inference.export import Export, export_onnx
 from .inference.predictor import Numbers
 from .inference.scene import SceneOptions
 from .model_file import read_model
 from .ops import backend_problems, choose_backend
 from .prediction.batch import Predictions, VideoOptions, predict_images, predict_videos
+from .prediction.inputs import find_rasters
 from .prediction.jobs import Prediction, PredictorOptions
 from .prediction.outputs import OutputOptions
-from .prediction.plan import find_rasters
 from .prediction.ray import Cluster
 from .prediction.video.frames import is_video
 from .prediction.video.objects import Polygon
@@ -174,9 +178,10 @@ def predict(
     *,
     out: PathLike,
     overlay: bool = False,
-    bands: Sequence[int] | None = None,
+    bands: Sequence[Band] | None = None,
     scale: Numbers = None,
     offset: Numbers = None,
+    nodata: float | str | None = None,
     min_size: int = 0,
     device: str | None = None,
     precision: str = "auto",
@@ -206,13 +211,12 @@ def predict(
         raise InputError("--workers is for --ray local.")
     if workers is not None and workers < 1:
         raise InputError("--workers must be at least 1.")
-    if cloud_values and not cloud_mask:
-        raise InputError("--cloud-values needs --cloud-mask.")
+    scene = SceneOptions(tile, stride, resample, _clouds(cloud_mask, cloud_values))
     import_modules(imports)
-    numbers = _tuple(bands), _tuple(scale), _tuple(offset)
-    predictor = PredictorOptions(Path(model).absolute(), device, *numbers, precision, optimize)
-    clouds = str(Path(cloud_mask).absolute()) if cloud_mask else None
-    scene = SceneOptions(tile, stride, resample, clouds, cloud_values)
+    predictor = PredictorOptions(
+        Path(model).absolute(), device, parse_bands(bands), _tuple(scale), _tuple(offset),
+        precision, optimize, None if nodata is None else str(nodata),
+    )  # fmt: skip
     options = OutputOptions(overlay, confidence, polygons, min_size, scene)
     sources, out = list(map(str, _listed(inputs))), Path(out)
 
@@ -235,24 +239,34 @@ def predict(
 def tile(
     scenes: Paths,
     *,
-    labels: PathLike,
+    labels: Paths,
     out: PathLike,
     size: int = 256,
     split: Sequence[float] = (6, 2, 2),
     seed: int = 0,
+    bands: Sequence[Band] | None = None,
+    nodata: float | str | None = None,
+    cloud_mask: PathLike | None = None,
+    cloud_values: Sequence[float] | None = None,
     **label_options: Any,
 ) -> dict[str, dict[str, Any]]:
     """Cut scenes and labels into a dataset. Returns each split's `tiles` and class `pixels`.
 
     The label options are `field`, `layer`, `classes`, `ignore`, `aoi` and `fully_labelled`.
     """
-    truth = SceneLabels(LabelOptions.parse(labels, **label_options))
-    rasters = find_rasters(_paths(scenes))
+    request = BandRequest(parse_bands(bands), nodata=parse_nodata(nodata))
+    clouds, rasters = _clouds(cloud_mask, cloud_values), find_rasters(_paths(scenes))
+    if len({scene.resolve() for scene in rasters}) < len(rasters):
+        raise InputError("A scene is given twice.")
+    masks = {mask.resolve() for mask in map(clouds.file_of, rasters) if mask}
+    rasters = [scene for scene in rasters if scene.resolve() not in masks]
+    truth = SceneLabels(LabelOptions.parse(labels, **label_options), rasters)
+    open_scene = partial(open_source, request=request, clouds=clouds)
     with lazy_progress("Tile") as on_progress:
-        return tile_scenes(rasters, truth, Path(out), size, split, seed, on_progress)
+        return tile_scenes(open_scene, truth, Path(out), size, split, seed, on_progress)
 
 
-def score(maps: Paths, *, labels: PathLike, **label_options: Any) -> dict[str, Any]:
+def score(maps: Paths, *, labels: Paths, **label_options: Any) -> dict[str, Any]:
     """Score predicted maps against labels, which take the same options as in `tile`."""
     found = find_rasters(_paths(maps), with_results=True)
     rasters = [path for path in found if not path.stem.endswith("_confidence")]
@@ -340,6 +354,14 @@ def _listed(paths: Paths) -> Sequence[PathLike]:
 
 def _paths(paths: Paths) -> list[Path]:
     return list(map(Path, _listed(paths)))
+
+
+def _clouds(mask: PathLike | None, values: Sequence[float] | None) -> Clouds:
+    if values and mask in (None, NO_CLOUD_MASK):
+        raise InputError("--cloud-values needs --cloud-mask.")
+    if not mask or mask == NO_CLOUD_MASK:
+        return Clouds(NO_CLOUD_MASK if mask else None)
+    return Clouds(str(Path(mask).absolute()), values)
 
 
 def _tuple(numbers: Numbers) -> tuple[Any, ...] | None:

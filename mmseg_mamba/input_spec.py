@@ -6,6 +6,8 @@ from typing import Any
 
 import mmcv
 
+from .geo.bands import Band, BandNames, BandRequest
+
 Size = Sequence[int]  # height, width
 
 
@@ -15,8 +17,14 @@ class InputSpec:
 
     band_count: int = 3
     pixel_type: str = "8-bit"
-    bands: Sequence[int] | None = None  # from 1; None is all but alpha
+    bands: Sequence[Band] | None = None  # of a file with no names; None is all but alpha
     bands_vary: bool = False  # the training folders chose different bands, so a caller must choose
+    band_names: Sequence[str] | None = None  # these choose the bands of a file that has names
+    sensor: str | None = None  # whose names those are
+    obeys_tags: bool = False  # it reads values as their files' scale and offset say
+    band_units: Sequence[float] | None = (
+        None  # its values over the physical ones, if those are known
+    )
 
     mean: Sequence[float] | None = None  # None leaves the values as they are
     std: Sequence[float] | None = None
@@ -36,6 +44,10 @@ class InputSpec:
     largest_size: Size | None = None
     band_means: Sequence[float] | None = None
     band_deviations: Sequence[float] | None = None
+
+    def band_request(self) -> BandRequest:
+        names = BandNames(tuple(self.band_names), self.sensor) if self.band_names else None
+        return BandRequest(self.bands, self.band_count, names, self.obeys_tags)
 
     def network_size(self, height: int, width: int) -> tuple[int, int]:
         """The size at which the network sees a whole image."""

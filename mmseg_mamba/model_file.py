@@ -26,7 +26,7 @@ from .utils.files import atomic_write
 from .utils.labels import MAX_CLASSES
 from .utils.text import last_part
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # Only training uses these, and they can name files that MMEngine would unpickle or download.
 _DROPPED = ("loss_decode", "class_weight", "sampler", "init_cfg", "batch_augments")
@@ -46,6 +46,9 @@ _INPUT_KEYS = {
     "band_means": "band_means",
     "band_deviations": "band_deviations",
 }
+# Format 1 lacks these. Their defaults are how it reads: stored values, by position.
+_SINCE_FORMAT_2 = ("band_names", "sensor", "obeys_tags", "band_units")
+_INPUT_KEYS |= {name: name for name in _SINCE_FORMAT_2}
 
 
 @dataclass(frozen=True)
@@ -97,13 +100,15 @@ class ModelCard:
         """Read a checkpoint's card; None if the checkpoint was not written by this package."""
         if "format_version" not in meta:
             return None
-        if meta["format_version"] != FORMAT_VERSION:
+        if meta["format_version"] not in range(1, FORMAT_VERSION + 1):
             raise InputError(
                 f"{path} has format {meta['format_version']}, and this mmseg-mamba reads "
-                f"{FORMAT_VERSION}. Upgrade it."
+                f"up to {FORMAT_VERSION}. Upgrade it."
             )
         try:
-            spec = InputSpec(**{name: meta["input"][key] for key, name in _INPUT_KEYS.items()})
+            lacking = _SINCE_FORMAT_2 if meta["format_version"] == 1 else ()
+            keys = {key: name for key, name in _INPUT_KEYS.items() if key not in lacking}
+            spec = InputSpec(**{name: meta["input"][key] for key, name in keys.items()})
             spec = spec.with_mmseg_settings(meta["network"])
             known = {**meta, **meta["dataset_meta"], "input": spec}
             return cls(**{entry.name: known[entry.name] for entry in fields(cls)})

@@ -35,7 +35,7 @@ def test_a_stored_model_of_format_1_gives_its_stored_mask(network):
 def test_it_is_plain_data_that_stands_alone(trained):
     checkpoint = torch.load(trained.model, weights_only=True)
     meta = checkpoint["meta"]
-    assert checkpoint.keys() == {"meta", "state_dict"} and meta["format_version"] == 1
+    assert checkpoint.keys() == {"meta", "state_dict"} and meta["format_version"] == 2
     assert meta["dataset_meta"]["classes"] == ["land", "water"]
     assert (meta["input"]["band_count"], meta["input"]["resize"]) == (3, [32, 40])
     assert len(meta["network"]["data_preprocessor"]["mean"]) == 3
@@ -97,7 +97,7 @@ def test_a_part_that_loads_a_file_runs_no_code_in_it(trained, tmp_path, monkeypa
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        (lambda c: c["meta"].update(format_version=2), "Upgrade"),
+        (lambda c: c["meta"].update(format_version=3), "Upgrade"),
         (lambda c: c["meta"].pop("input"), "damaged"),
         (lambda c: c.pop("meta"), "does not describe"),
         (lambda c: c["state_dict"].popitem(), "lacks"),

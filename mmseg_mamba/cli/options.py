@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -68,9 +69,26 @@ def add_import_option(parser: argparse.ArgumentParser) -> None:
     )  # fmt: skip
 
 
+def add_band_options(parser: argparse.ArgumentParser) -> None:
+    option = parser.add_argument
+    option("--bands", nargs="+", metavar="BAND", help="which to read, by name or from 1")
+    option("--nodata", metavar="VALUE", help="in place of the files' own, or of a fill; or none")
+
+
+def add_cloud_options(option: Callable[..., object]) -> None:
+    option(
+        "--cloud-mask", metavar="FILE",
+        help="a raster, in which {stem} stands for each scene's stem; or none, not even its own",
+    )  # fmt: skip
+    option("--cloud-values", type=float, nargs="+", metavar="X", help="default: by the mask's kind")
+
+
 def add_label_options(parser: argparse.ArgumentParser) -> None:
     option = parser.add_argument_group("labels").add_argument
-    option("--labels", type=Path, required=True, metavar="FILE", help="a raster, or polygons")
+    option(
+        "--labels", type=Path, nargs="+", required=True, metavar="FILE",
+        help="rasters or polygons, or a folder of them; {stem} stands for each scene's stem",
+    )  # fmt: skip
     option(
         "--field", metavar="NAME", help="the polygons' class field; without it, all are one class"
     )

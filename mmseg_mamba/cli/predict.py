@@ -10,17 +10,26 @@ from ..prediction.jobs import Prediction
 from ..prediction.video.objects import Polygon
 from ..utils.console import new_console, say
 from ..utils.errors import IncompleteError, InputError
-from .options import add_device_option, add_fast_path_options, add_import_option, keywords
+from .options import (
+    add_band_options,
+    add_cloud_options,
+    add_device_option,
+    add_fast_path_options,
+    add_import_option,
+    keywords,
+)
 from .printing import print_predicted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     option = parser.add_argument
     option("model", type=Path, help="a model.pth, or an exported .onnx file")
-    option("inputs", nargs="+", metavar="input", help="images, folders, quoted globs or videos")
+    option(
+        "inputs", nargs="+", metavar="input", help="images, scenes, folders, quoted globs or videos"
+    )
     option("--out", type=Path, required=True, metavar="DIR", help="where results go")
     option("--overlay", "--preview", action="store_true", help="also write <stem>_overlay.png")
-    option("--bands", type=int, nargs="+", metavar="N", help="which to read, from 1")
+    add_band_options(parser)
     option("--scale", type=float, nargs="+", metavar="X", help="multiply values, by band or all")
     option("--offset", type=float, nargs="+", metavar="X", help="then add this")
     option(
@@ -34,8 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     option("--confidence", action="store_true", help="also write <stem>_confidence.tif")
     option("--polygons", action="store_true", help="also write <stem>.gpkg")
     option("--resample", action="store_true", help="run at the model's ground resolution")
-    option("--cloud-mask", metavar="FILE", help="a raster; {stem} stands for each scene's stem")
-    option("--cloud-values", type=float, nargs="+", metavar="X", help="default: all but 0")
+    add_cloud_options(option)
     option("--tile", type=int, metavar="PIXELS", help="default: the model's")
     option("--stride", type=int, metavar="PIXELS", help="default: the model's")
     option(

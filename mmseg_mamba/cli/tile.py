@@ -6,14 +6,12 @@ from pathlib import Path
 from .. import api
 from ..utils.console import print_table, say
 from ..utils.text import shell_command
-from .options import add_label_options, keywords
+from .options import add_band_options, add_cloud_options, add_label_options, keywords
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     option = parser.add_argument
-    option(
-        "scenes", type=Path, nargs="+", metavar="scene", help="GeoTIFFs, folders or quoted globs"
-    )
+    option("scenes", type=Path, nargs="+", metavar="scene", help="rasters, folders or quoted globs")
     option("--out", type=Path, required=True, metavar="DIR", help="the folder to make")
     option("--size", type=int, default=256, metavar="PIXELS", help="a tile's side; default: 256")
     option(
@@ -21,6 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="their shares; default: 6 2 2",
     )  # fmt: skip
     option("--seed", type=int, default=0, help="for assigning blocks to splits")
+    add_band_options(parser)
+    add_cloud_options(option)
     add_label_options(parser)
 
 

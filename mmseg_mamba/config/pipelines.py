@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from mmengine.config import Config, ConfigDict
 
@@ -14,6 +15,7 @@ from .load import dataset_of, is_folder_dataset, loaders_of, pipelines_of
 DEFAULT_CROP = (256, 256)
 
 _LOADING_STEPS = ("LoadBands", "LoadImageFromFile", "LoadLabels", "LoadAnnotations")
+_BAND_SETTINGS = ("bands", "band_count", "band_names", "sensor", "obeys_tags")
 _RESIZING_STEPS = ("Resize", "AlignedResize")
 _RESIZE_SETTINGS = {"type", "_scope_", "scale", "keep_ratio"}
 # These treat all bands alike. Any other step may count on MMSeg's BGR.
@@ -28,7 +30,7 @@ def stated_spec(config: Config) -> InputSpec:
     spec = InputSpec()
     for step in dataset_of(list(loaders_of(config))[-1]).pipeline:
         if step["type"] == "LoadBands":
-            spec = replace(spec, bands=step.get("bands"), band_count=step.get("band_count", 3))
+            spec = replace(spec, **{key: step[key] for key in _BAND_SETTINGS if key in step})
         elif step["type"] in _RESIZING_STEPS and step.keys() <= _RESIZE_SETTINGS:
             scale = step["scale"]
             width, height = (scale, scale) if isinstance(scale, int) else scale
@@ -65,12 +67,17 @@ def training_size(config: Config) -> Size:
     return stated_crop(config) or resized or DEFAULT_CROP
 
 
-def stated_bands(config: Config) -> list[int] | None:
+def stated_bands(config: Config) -> list[Any] | None:
     steps = (step for pipeline in pipelines_of(config) for step in pipeline)
     choices = {tuple(s["bands"]) for s in steps if s["type"] == "LoadBands" and s.get("bands")}
     if len(choices) > 1:
         raise InputError(f"The pipelines of {config.filename} load different bands: {choices}.")
     return list(choices.pop()) if choices else None
+
+
+def band_settings(spec: InputSpec) -> dict[str, Any]:
+    """Those of a `LoadBands` step."""
+    return {key: getattr(spec, key) for key in _BAND_SETTINGS}
 
 
 def apply_bands(config: Config, spec: InputSpec) -> None:
@@ -82,8 +89,12 @@ def apply_bands(config: Config, spec: InputSpec) -> None:
             step.clear()
             step["type"] = "LoadBands"
             # Bare for plain RGB, since MMSeg's `inference_model` swaps the type and keeps the rest.
-            if (spec.bands, spec.band_count) != (None, 3):
-                step.update(bands=spec.bands, band_count=spec.band_count)
+            if (spec.bands, spec.band_count, spec.pixel_type) != (
+                None,
+                3,
+                "8-bit",
+            ) or spec.band_names:
+                step.update(band_settings(spec))
     takes_rgb = config.model.data_preprocessor.type == "BandPreProcessor"
     for dataset in filter(is_folder_dataset, map(dataset_of, loaders_of(config))):
         dataset.rgb = takes_rgb and all(map(_is_order_blind, dataset.pipeline))

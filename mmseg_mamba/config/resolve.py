@@ -15,6 +15,7 @@ from ..datasets.check.findings import too_few_classes
 from ..datasets.check.survey import BandStatistics, Survey, band_statistics, survey
 from ..datasets.dataset import open_folders, shared_class_names
 from ..datasets.folder import Folder
+from ..geo.bands import BandRequest
 from ..input_spec import InputSpec
 from ..models.logits import DEFAULT_THRESHOLD
 from ..utils.console import lazy_progress, say
@@ -53,7 +54,7 @@ def resolve(config: Config, resumed: InputSpec | None = None) -> Resolved:
             apply_crop(config, spec, training_size(config))
         return Resolved(spec, [])
 
-    surveys = _survey_folders(config, training)
+    surveys = _survey_folders(config, training, resumed)
     folders, split = [result.folder for result in surveys], training.get("split", "train")
     names = shared_class_names(folders)
     class_pixels = np.sum([result.class_pixels(split) for result in surveys], 0)
@@ -64,6 +65,8 @@ def resolve(config: Config, resumed: InputSpec | None = None) -> Resolved:
     readings = [reading for result in surveys for reading in result.readings[split]]
     statistics = band_statistics(readings)
     spec = _with_data_facts(spec, surveys, split, statistics)
+    if resumed:
+        spec = replace(spec, band_names=resumed.band_names, sensor=resumed.sensor)
     spec = _fit_normalisation(config, spec, statistics)
     declared = _agreed("'resize' settings", surveys, [folder.spec.resize for folder in folders])
     if is_size_rule_open(config):
@@ -82,7 +85,9 @@ def resolve(config: Config, resumed: InputSpec | None = None) -> Resolved:
     return Resolved(spec, surveys)
 
 
-def _survey_folders(config: Config, training: ConfigDict) -> list[Survey]:
+def _survey_folders(
+    config: Config, training: ConfigDict, resumed: InputSpec | None
+) -> list[Survey]:
     """Check the splits that the run uses. Validation is switched off if it has no data."""
     folders = open_folders(
         training.get("data_root"), training.get("preset"), training.get("legend")
@@ -108,7 +113,15 @@ def _survey_folders(config: Config, training: ConfigDict) -> list[Survey]:
         if not any(folder.has_labels(splits[1]) or "val" in folder.splits for folder in folders):
             config.val_dataloader = config.val_cfg = config.val_evaluator = None
             splits.pop()
-    return [_checked(folder, splits) for folder in folders]
+    wanted, surveys = BandRequest(), []
+    if resumed:
+        wanted = resumed.band_request()._replace(bands=None) if resumed.band_names else wanted
+        wanted = wanted._replace(scaled=resumed.obeys_tags)
+    for folder in folders:
+        surveys.append(_checked(folder, splits, wanted))
+        if surveys[-1].request.names:  # which the later folders must have too
+            wanted = surveys[-1].request._replace(bands=None)
+    return surveys
 
 
 def _with_data_facts(
@@ -121,9 +134,16 @@ def _with_data_facts(
     readings = [each for result in surveys for part in result.readings.values() for each in part]
     shapes = [reading.shape for reading in readings]
     pixel_sizes = [each.pixel_size for result in surveys for each in result.readings[split]]
+    names = surveys[-1].request.names
+    if bands and names and not all(isinstance(band, int) for band in bands):
+        bands = None  # a file with no names must have just these bands, in this order
     return replace(
         spec,
         band_count=band_count,
+        band_names=names and list(names.names),
+        sensor=names and names.sensor,
+        obeys_tags=surveys[0].request.scaled,
+        band_units=next((each.band_units for each in readings if each.band_units), None),
         pixel_type=_agreed("pixel types", surveys, [result.pixel_type for result in surveys]),
         bands=bands and list(bands),
         bands_vary=len(choices) > 1 and not choices.issubset(in_order),
@@ -136,12 +156,12 @@ def _with_data_facts(
     )
 
 
-def _checked(folder: Folder, splits: list[str]) -> Survey:
+def _checked(folder: Folder, splits: list[str], wanted: BandRequest) -> Survey:
     """Check `splits` and also the test split, so that its faults show before training."""
     if folder.has_labels("test") and "test" not in splits:
         splits = [*splits, "test"]
     with lazy_progress("Checking") as on_progress:
-        found = survey(folder, splits, None, on_progress)
+        found = survey(folder, splits, wanted, on_progress)
     for warning in found.warnings:
         say(f"Warning: {printable(warning)}")
     return found

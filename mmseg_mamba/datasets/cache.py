@@ -19,7 +19,8 @@ import cv2
 import PIL
 from platformdirs import user_cache_path
 
-from ..io.image_files import IMAGE_SUFFIXES, is_tiff
+from ..geo.local import referenced_files
+from ..io.image_files import IMAGE_SUFFIXES
 from ..utils.console import OnProgress
 from ..utils.errors import InputError
 from ..utils.files import atomic_write
@@ -95,9 +96,11 @@ class _Stamper:
     def stamp(self, files: Sequence[Path]) -> str | None:
         """Identify this version of the files; None if one is missing or was modified just now."""
         try:
-            sidecars = [other for path in files if is_tiff(path) for other in self._beside(path)]
+            sidecars = [other for path in files for other in self._beside(path)]
+            for vrt in (path for path in files if path.suffix.lower() == ".vrt"):
+                sidecars += referenced_files(vrt)
             states = [path.stat() for path in (*files, *sidecars)]
-        except OSError:
+        except (OSError, InputError):
             return None
         now = time.time()
         if any(abs(now - t) < SETTLING_SECONDS for s in states for t in (s.st_mtime, s.st_ctime)):

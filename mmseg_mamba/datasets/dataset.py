@@ -97,6 +97,7 @@ class FolderDataset(BaseDataset):
                 "sample": sample,
                 "folder": str(folder.root),
                 "bands": folder.spec.bands,
+                "nodata": folder.spec.nodata,
                 "legend": folder.legend,
                 "rgb": self.rgb,
             }

@@ -12,6 +12,8 @@ from typing import Any
 
 import yaml
 
+from ..geo.bands import Band, parse_bands
+from ..geo.missing import parse_nodata
 from ..io.masks import Value
 from ..utils.errors import InputError
 from ..utils.labels import MAX_CLASSES
@@ -38,7 +40,8 @@ class FolderSpec:
     masks: str = "masks"
     mask_suffix: str = ""
     resize: tuple[int, ...] | None = None  # height, width
-    bands: tuple[int, ...] | None = None  # from 1
+    bands: tuple[Band, ...] | None = None
+    nodata: float | None = None
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -163,7 +166,28 @@ def _size(key: str, written: Any) -> tuple[int, ...]:
     return _counts(key, written)
 
 
-_FIELDS = {"images": _name, "masks": _name, "mask_suffix": _name, "resize": _size, "bands": _counts}
+def _bands(key: str, written: Any) -> tuple[Band, ...] | None:
+    listed = _as_list(written)
+    if not all(
+        re.fullmatch(r"0*[1-9]\d*|[^\W\d][^,]*", b) if isinstance(b, str) else False for b in listed
+    ):
+        raise ValueError(
+            f"{key!r} must list names, or whole numbers from 1, in brackets, not {written}"
+        )
+    return parse_bands(listed)
+
+
+def _nodata(key: str, written: Any) -> float | None:
+    try:
+        return parse_nodata(written)
+    except InputError:
+        raise ValueError(f"{key!r} must be one number or 'none', not {written}") from None
+
+
+_FIELDS = {
+    "images": _name, "masks": _name, "mask_suffix": _name, "resize": _size, "bands": _bands,
+    "nodata": _nodata,
+}  # fmt: skip
 _KEYS = ("classes", "ignore", *_FIELDS)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from ..io.image_files import IMAGE_SUFFIXES, is_tiff
+from ..io.image_files import IMAGE_SUFFIXES, RASTER_SUFFIXES
 from ..utils.errors import InputError
 from ..utils.text import printable
 from .formats.paired import normalised, pair_files
@@ -88,7 +88,8 @@ def _no_layout(root: Path, wanted: Mapping[str, Path]) -> InputError:
         + ". A dataset has images/ and masks/, or a dataset.yaml that names them with "
         + " and ".join(f"'{key}:'" for key in missing)
         + (f". The folders here are {listing}." if folders else ".")
-        + " `mmseg-mamba tile` makes one from GeoTIFFs and labels." * any(map(is_tiff, inside))
+        + " `mmseg-mamba tile` makes one from GeoTIFFs and labels."
+        * any(p.suffix.lower() in RASTER_SUFFIXES for p in inside)
     )
 
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..datasets.scenes.labels import LabelOptions, SceneLabels
-from ..geo.grid import Grid, ranges
-from ..geo.maps import class_totals
-from ..geo.rasters import open_raster
+from ..geo.grid import ranges
+from ..geo.maps import class_totals, gaps_in
+from ..geo.overlaps import Overlaps
+from ..geo.rasters import masked_out, open_raster
 from ..utils.errors import InputError
 from ..utils.labels import IGNORED
 from .confusion import confusion_matrix
@@ -24,37 +25,50 @@ _BLOCK = 2048
 def score_maps(maps: Sequence[Path], options: LabelOptions) -> dict[str, Any]:
     """`Scorer`'s report with each map as a folder, and `areas` where both have data."""
     names = _recorded_classes(maps)
-    labels = SceneLabels(options, names)
+    labels = SceneLabels(options, maps, names)
+    maps = list(labels.files_of)
+    if not maps:
+        raise InputError("No map is given, other than the labels.")
     if names and sorted(names) != sorted(labels.names):
         raise InputError(f"{maps[0]} has the classes {names}, but the labels {labels.names}.")
     names = names or labels.names
     to_map_ids = np.full(256, IGNORED, np.uint8)
     to_map_ids[: len(names)] = [names.index(name) for name in labels.names]
 
+    # Maps on one grid that each have labels of their own are of different dates.
+    overlaps = Overlaps(
+        maps, len(names), lambda i, j: labels.files_of[maps[i]] != labels.files_of[maps[j]]
+    )
     tallies, totals, notes, unmapped = [], np.zeros((2, 256)), [], 0
-    for path in maps:
-        matrix = np.zeros((len(names), len(names)), np.int64)
+    once = np.zeros((len(names), len(names)), np.int64)
+    for index, path in enumerate(maps):
+        matrix, grid = np.zeros_like(once), overlaps.grids[index]
         with open_raster(path) as raster:
-            grid = Grid.of(raster)
             for window in grid.windows(_BLOCK, _BLOCK):
-                truth = to_map_ids[labels.read(grid, window)]
+                truth = to_map_ids[labels.read(path, grid, window)]
                 predicted = raster.read(1, window=ranges(window))
-                # Some tools tag 0 as nodata for display; a class id is never taken for a gap.
-                gap = (predicted == IGNORED) | (
-                    (predicted == raster.nodata) & (predicted >= len(names))
+                gap = gaps_in(predicted, raster.nodata, len(names)) | masked_out(
+                    raster, [1], window
                 )
-                unmapped += int((gap & (truth != IGNORED)).sum())
+                repeated = overlaps.repeated(index, window, gap)
+                unmapped += int((gap & ~repeated & (truth != IGNORED)).sum())
                 truth[gap] = IGNORED
-                matrix += confusion_matrix(truth, predicted, len(names), path)
+                own = confusion_matrix(truth, predicted, len(names), path)
+                matrix += own
+                truth[repeated] = IGNORED
+                once += (
+                    confusion_matrix(truth, predicted, len(names), path) if repeated.any() else own
+                )
                 predicted[truth == IGNORED] = IGNORED
                 totals += [class_totals(ids, grid, window)[1] for ids in (truth, predicted)]
         if not matrix.any():
-            raise InputError(f"No labelled ground of {options.path} has data in {path}.")
+            raise InputError(f"No labelled ground of {labels.name} has data in {path}.")
         if grid.why_no_area:
             notes.append(f"No areas for {path}: {grid.why_no_area}.")
         tallies.append(ImageCounts(matrix, str(path), "", None, False))
 
-    report = Scorer(names).summarise(tallies)
+    report = Scorer(names).summarise([ImageCounts(once, "", "", None, False)])
+    report["folders"] = Scorer(names).summarise(tallies)["folders"]
     report["areas"] = {
         name: {
             "reference_ha": true / 1e4,
@@ -67,6 +81,10 @@ def score_maps(maps: Sequence[Path], options: LabelOptions) -> dict[str, Any]:
     labelled = np.sum([tally.matrix for tally in tallies], (0, 2))
     if absent := [name for name, pixels in zip(names, labelled, strict=True) if not pixels]:
         notes.append(f"No pixel is labelled {absent}. Check --classes, and the labels' place.")
+    if twice := int(labelled.sum() - once.sum()):
+        notes.append(
+            f"{twice} labelled pixels lie on ground that an earlier map has, which counts once."
+        )
     if unmapped:
         notes.append(f"{unmapped} labelled pixels are nodata in the maps, and are left out.")
     return report | {"notes": notes}

@@ -16,7 +16,7 @@ class Tile(NamedTuple):
     block: tuple[int, int, int]  # the scene whose pixels set it out, and its row and column there
 
 
-def _overlap(grid: Grid, other: Grid, gap: int) -> bool:
+def overlap(grid: Grid, other: Grid, gap: int) -> bool:
     if not (grid.is_placed and other.is_placed) or (grid.crs is None) != (other.crs is None):
         return False
     try:
@@ -32,7 +32,7 @@ def choose_anchors(grids: Sequence[Grid], gap: int) -> list[int]:
     from scipy.sparse.csgraph import connected_components
 
     touching = [
-        [i < j and _overlap(a, b, gap) for j, b in enumerate(grids)] for i, a in enumerate(grids)
+        [i < j and overlap(a, b, gap) for j, b in enumerate(grids)] for i, a in enumerate(grids)
     ]
     groups = connected_components(np.array(touching), directed=False)[1].tolist()
     return [groups.index(group) for group in groups]

@@ -71,28 +71,38 @@ def writing_map(path: Path, height: int, width: int) -> Iterator[MapWriter]:
         raise _not_written(path)
 
 
-def class_totals(ids: np.ndarray, grid: Grid, window: Window) -> np.ndarray:
-    """`(2, 256)`: the pixels of each value in `ids`, and their square metres (0 if unknown)."""
+def gaps_in(ids: np.ndarray, nodata: float | None, classes: int) -> np.ndarray:
+    """Where a map has no data. Some tools tag 0 as nodata for display; a class id is no gap."""
+    return ids == IGNORED if (nodata or 0) < classes else (ids == IGNORED) | (ids == nodata)
+
+
+def class_totals(
+    ids: np.ndarray, grid: Grid, window: Window, counted: np.ndarray | None = None
+) -> np.ndarray:
+    """`(2, 256)`: the `counted` pixels of each value, and their square metres (0 if unknown)."""
+    if counted is not None:
+        ids = np.where(counted, ids, np.uint16(256))
     height, width = ids.shape
     starts = np.arange(0, width, _AREA_CELL)
     areas = np.zeros((height, len(starts)))
     if not grid.why_no_area:
         centres = (starts + np.minimum(starts + _AREA_CELL, width)) / 2 + window[1].start
         areas = grid.pixel_areas(np.arange(height) + window[0].start + 0.5, centres, lattice=True)
-    totals = np.zeros((2, 256))
     first, lengths = find_runs(ids, breaks=starts)
     values = ids.ravel()[first]
-    totals[0] = np.bincount(values, lengths, 256)
-    totals[1] = np.bincount(
-        values, lengths * areas[first // width, first % width // _AREA_CELL], 256
-    )
-    return totals
+    covered = lengths * areas[first // width, first % width // _AREA_CELL]
+    return np.array([np.bincount(values, each, 256)[:256] for each in (lengths, covered)])
+
+
+def place(raster: Any, grid: Grid) -> None:
+    for name, value in grid.placement().items():
+        setattr(raster, name, value)
 
 
 def publish(
-    path: Path, target: Path, like: Any, colours: np.ndarray | None, tags: Mapping[str, str]
+    path: Path, target: Path, grid: Grid, colours: np.ndarray | None, tags: Mapping[str, str]
 ) -> None:
-    """Copy a working file to a compressed Cloud-Optimised GeoTIFF, placed as `like` is."""
+    """Copy a working file to a compressed Cloud-Optimised GeoTIFF, placed on `grid`."""
     import rasterio
     import rasterio.shutil
 
@@ -101,14 +111,7 @@ def publish(
         with rasterio.open(path, "r+") as raster:
             raster.nodata = IGNORED
             raster.update_tags(**tags)
-            if like.gcps[0]:
-                raster.gcps = like.gcps
-            if like.rpcs:
-                raster.rpcs = like.rpcs
-            if like.crs:
-                raster.crs = like.crs
-            if not like.transform.is_identity:
-                raster.transform = like.transform
+            place(raster, grid)
             if colours is not None:
                 raster.write_colormap(1, dict(enumerate(map(tuple, colours.tolist()))))
         options = {

@@ -1,4 +1,4 @@
-"""Reads a raster's bands, and where it has no data, a window at a time."""
+"""Opens any local raster, and reads it onto another grid."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -9,21 +9,32 @@ from typing import Any
 import numpy as np
 
 from ..utils.errors import InputError
-from .grid import Window, ranges
+from .grid import Grid, Window, ranges
+from .local import OFFLINE, local_drivers, referenced_files
 
-_SAMPLED_SIDE = 512
+_SAMPLED_SIDE, _MOST_PIXELS = 512, 2**26
 
 
 @contextmanager
-def open_raster(path: Path, drivers: Sequence[str] = ("GTiff",)) -> Iterator[Any]:
-    """Open with rasterio. Only `drivers`, since some formats name other files to fetch."""
+def open_raster(path: Path) -> Iterator[Any]:
+    """Open with rasterio, which for as long can't reach the network."""
+    referenced_files(path)
+    with open_subdataset(path.absolute(), path) as raster:
+        yield raster
+
+
+@contextmanager
+def open_subdataset(name: str | Path, path: Path) -> Iterator[Any]:
+    """Open the file `path`, or one of the images in it, by GDAL's `name`."""
     import rasterio
 
     # A plain TIFF is as welcome as a georeferenced one.
     warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
-    with naming_errors(path), rasterio.Env():
-        raster = rasterio.io.DatasetReader(path.absolute(), driver=list(drivers))
-    with raster, naming_errors(path):
+    with (
+        rasterio.Env(**OFFLINE),
+        naming_errors(path),
+        rasterio.io.DatasetReader(name, driver=local_drivers()) as raster,
+    ):
         yield raster
 
 
@@ -47,23 +58,16 @@ def palette_of(raster: Any) -> np.ndarray | None:
     return np.array([colour[:3] for _, colour in sorted(raster.colormap(1).items())], np.uint8)
 
 
-def has_internal_mask(raster: Any) -> bool:
-    return [flag.name for flag in raster.mask_flag_enums[0]] == ["per_dataset"]
-
-
-def is_transparency(band: np.ndarray) -> bool:
-    """Whether a band is mostly fully on or off. GDAL tags near-infrared as alpha too."""
-    if band.dtype not in (np.uint8, np.uint16):
+def masked_out(
+    raster: Any, bands: Sequence[int], window: Window, shape: tuple[int, int] | None = None
+) -> Any:
+    """Where a mask band hides any of `bands`; False if there is none. Not by nodata or alpha."""
+    flags = {band: [flag.name for flag in raster.mask_flag_enums[band - 1]] for band in bands}
+    masked = [band for band in bands if not flags[band]]  # these have a mask of their own
+    masked += [band for band in bands if flags[band] == ["per_dataset"]][:1]
+    if not masked:
         return False
-    return bool(((band == 0) | (band == np.iinfo(band.dtype).max)).mean() > 0.95)
-
-
-def present_bands(bands: Sequence[int], count: int, source: object) -> Sequence[int]:
-    if count == 1 and len(bands) == 3 and max(bands) <= 3:  # a grey photo among colour ones
-        return [1, 1, 1]
-    if max(bands) > count:
-        raise InputError(f"{source} has {count} band(s), but bands {list(bands)} are needed.")
-    return bands
+    return (raster.read_masks(masked, window=ranges(window), out_shape=shape) == 0).any(0)
 
 
 def sample_shape(height: int, width: int, side: int = _SAMPLED_SIDE) -> tuple[int, int]:
@@ -72,76 +76,34 @@ def sample_shape(height: int, width: int, side: int = _SAMPLED_SIDE) -> tuple[in
     return max(1, round(height * scale)), max(1, round(width * scale))
 
 
-class BandReader:
-    """The `bands` of an open raster (from 1); or else all, but for an alpha band that is not needed
-    to make up `band_count`."""
+def nearest_on(
+    grid: Grid, raster: Any, bands: Sequence[int] | None = None
+) -> tuple[np.ma.MaskedArray, np.ndarray]:
+    """`raster` at the centres of `grid`'s pixels, `(H, W, bands)`, and where it does not reach.
 
-    def __init__(
-        self, raster: Any, bands: Sequence[int] | None = None, band_count: int | None = None
-    ) -> None:
-        self.raster, last = raster, raster.count
-        self.bands = list(present_bands(bands, last, raster.name) if bands else raster.indexes)
-        self.palette = palette_of(raster)
-        self.has_alpha = (
-            raster.colorinterp[-1].name == "alpha"
-            and not (last in bands if bands else band_count == last)
-            and is_transparency(raster.read(last, out_shape=sample_shape(*raster.shape)))
-        )
-        if self.has_alpha:
-            self.bands = [band for band in self.bands if band != last]
-
-    def read(
-        self, window: Window | None = None, shape: tuple[int, int] | None = None
-    ) -> np.ndarray:
-        """`(H, W, bands)`, thinned to `shape` if given; a masked array if any pixel has no data."""
-        raster = self.raster
-        part = {"window": window and ranges(window), "out_shape": shape}
-        with naming_errors(raster.name):
-            pixels = raster.read(self.bands, **part)
-            missing = np.zeros(pixels.shape[1:], bool)
-            if self.has_alpha:
-                missing |= raster.read(raster.count, **part) == 0
-            if has_internal_mask(raster):
-                missing |= raster.read_masks(1, **part) == 0
-        if raster.nodata is not None:
-            # One band at 0 or 255 is a dark or bright pixel; one at -9999 is a gap.
-            is_nodata = pixels == raster.nodata
-            missing |= is_nodata.all(0) if raster.nodata in (0, 255) else is_nodata.any(0)
-        pixels = np.stack(pixels, -1) if self.palette is None else self.palette[pixels[0]]
-        return with_missing(pixels, missing)
-
-
-def with_missing(pixels: np.ndarray, missing: np.ndarray) -> np.ndarray:
-    """`(H, W, bands)`, masked also where the `(H, W)` array `missing` says."""
-    if not missing.any():
-        return pixels
-    return np.ma.array(pixels, mask=np.ma.getmaskarray(pixels) | missing[..., None])
-
-
-def nearest_on(grid: Any, raster: Any) -> tuple[np.ndarray, np.ndarray]:
-    """`raster` at the centres of `grid`'s pixels, `(H, W, bands)`, and where it does not reach."""
-    from rasterio.warp import reproject
-
-    own = type(grid).of(raster)
+    The values are masked only where a mask band says so.
+    """
+    own, bands = Grid.of(raster), list(bands or raster.indexes)
     if (own.crs is None) != (grid.crs is None):
         raise InputError(f"{raster.name} can't be aligned with the scene: only one has a CRS.")
-    outside = np.ones((grid.height, grid.width), bool)
-    values = np.zeros((raster.count, *outside.shape), raster.dtypes[0])
     with naming_errors(raster.name, "can't be aligned with the scene"):
-        columns, rows = own.from_grid(grid, *grid.outline())
-        rows, columns = (
-            slice(*np.clip([np.floor(at.min()) - 1, np.ceil(at.max()) + 1], 0, side).astype(int))
-            for at, side in ((rows, own.height), (columns, own.width))
-        )
-        if rows.start < rows.stop and columns.start < columns.stop:
-            source = raster.read(window=ranges((rows, columns)))
-            # Each source pixel's number is warped, so that no value is taken for nodata.
-            numbers = np.arange(1, source[0].size + 1, dtype=np.float64).reshape(source.shape[1:])
-            found, crs = np.zeros(outside.shape), grid.crs or "EPSG:3857"  # any, if both lack one
-            reproject(
-                numbers, found, src_transform=own.part((rows, columns)).transform,
-                src_crs=own.crs or crs, dst_transform=grid.transform, dst_crs=crs,
-            )  # fmt: skip
-            outside = found == 0
-            values = source.reshape(len(source), -1)[:, np.maximum(found.astype(np.int64) - 1, 0)]
-    return values.transpose(1, 2, 0), outside
+        columns, rows = (np.floor(at).astype(np.int64) for at in own.centres_of(grid))
+        outside = (rows < 0) | (rows >= own.height) | (columns < 0) | (columns >= own.width)
+        if outside.all():
+            return np.ma.zeros((*outside.shape, len(bands)), raster.dtypes[0]), outside
+        rows, columns = rows.clip(0, own.height - 1), columns.clip(0, own.width - 1)
+        top, left = int(rows.min()), int(columns.min())
+        window = slice(top, int(rows.max()) + 1), slice(left, int(columns.max()) + 1)
+        rows, columns, shape = rows - top, columns - left, None
+        height, width = (span.stop - span.start for span in window)
+        if height * width > _MOST_PIXELS:  # as for an overview of a whole scene
+            shape = sample_shape(height, width, int(_MOST_PIXELS**0.5))
+            rows, columns = rows * shape[0] // height, columns * shape[1] // width
+        values = raster.read(bands, window=ranges(window), out_shape=shape)
+        hidden = masked_out(raster, bands, window, shape)
+    if rows.shape[1] == columns.shape[0] == 1:  # several times as fast
+        values = values.take(rows[:, 0], 1).take(columns[0], 2)
+    else:
+        values = values[:, rows, columns]
+    mask = np.ma.nomask if hidden is False else hidden[rows, columns, None].repeat(len(bands), 2)
+    return np.ma.array(values.transpose(1, 2, 0), mask=mask), outside

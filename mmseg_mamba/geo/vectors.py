@@ -11,15 +11,22 @@ from ..utils.labels import IGNORED
 from .grid import Grid, reproject
 from .rasters import naming_errors, open_raster
 
-VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json")
+VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".fgb")
 
+_STRAIGHT = 32  # pixels
 _MEASURED_AT_ONCE = 1024  # pixels a side over which a pixel's area is taken to change evenly
 
 
 class Polygons:
     """The polygons of a file, with the text of one `field` if asked."""
 
-    def __init__(self, path: Path, field: str | None = None, layer: str | None = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        field: str | None = None,
+        layer: str | None = None,
+        may_be_empty: bool = False,
+    ) -> None:
         import pyogrio
         import shapely
         from rasterio.crs import CRS
@@ -36,44 +43,89 @@ class Polygons:
         except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
             raise InputError(f"{path} can't be read as polygons: {error}") from None
         self.fields = list(meta["fields"])
-        if field is not None and field not in self.fields:
+        if field is not None and field not in self.fields and len(shapes):
             raise InputError(f"{path} has no field {field!r}; it has {self.fields}.")
         self.crs = CRS.from_user_input(meta["crs"]) if meta["crs"] else None
-        shapes = shapely.from_wkb(shapes, on_invalid="fix")
+        shapes = shapely.force_2d(shapely.from_wkb(shapes, on_invalid="fix"))
         kept = ~shapely.is_missing(shapes) & ~shapely.is_empty(shapes)
-        self.shapes = shapes[kept]
-        if not len(self.shapes) or (shapely.get_dimensions(self.shapes) != 2).any():
+        if not (kept.any() or may_be_empty) or (shapely.get_dimensions(shapes[kept]) != 2).any():
             raise InputError(f"{path} must hold polygons, and no lines or points.")
-        values = columns[self.fields.index(field)][kept] if field else [None] * len(self.shapes)
+        self.shapes = _repaired(shapes[kept])
+        if (
+            self.crs
+            and self.crs.is_geographic
+            and (np.abs(shapely.bounds(self.shapes)) > 360).any()
+        ):
+            raise InputError(
+                f"The coordinates of {path} are not degrees, as its CRS says; a GeoJSON that names "
+                "no CRS is in degrees. Give it its true CRS, as with `ogr2ogr -a_srs EPSG:...`."
+            )
+        values = (
+            columns[self.fields.index(field)][kept]
+            if field in self.fields
+            else [None] * len(self.shapes)
+        )
         self.values = [_as_text(value) for value in values]
         self._index = shapely.STRtree(self.shapes)
 
-    def draw(self, grid: Grid, ids: Sequence[int], fill: int) -> np.ndarray:
-        """Each pixel whose centre is in polygon `i` gets `ids[i]`; the smallest polygon wins."""
+    def on(self, grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The polygons near `grid`: their indices, shapes in its pixels, and relative sizes."""
         import shapely
-        from rasterio.features import rasterize
 
         if (self.crs is None) != (grid.crs is None):
             raise InputError(f"{self.path} can't be aligned with the scene: only one has a CRS.")
-        drawn = np.full((grid.height, grid.width), fill, np.uint8)
+
+        def to_pixels(points: np.ndarray) -> np.ndarray:
+            return np.stack(grid.from_world(*reproject(self.crs, grid.crs, *points.T)), 1)
+
         with naming_errors(self.path, "can't be aligned with the scene"):
             x, y = reproject(grid.crs, self.crs, *grid.to_world(*grid.outline()))
             reach = max(np.ptp(x), np.ptp(y))
-            box = np.array([x.min(), y.min(), x.max(), y.max()]) + 0.05 * reach * np.array(
-                [-1, -1, 1, 1]
+            margin = 0.05 * reach
+            box = shapely.box(
+                x.min() - margin, y.min() - margin, x.max() + margin, y.max() + margin
             )
-            near = self._index.query(shapely.box(*box))
-            near = near[np.lexsort((near, -shapely.area(self.shapes[near])))]
+            near = np.sort(self._index.query(box))
             shapes = self.shapes[near]
-            if self.crs != grid.crs:
+            if self.crs != grid.crs or grid.is_warped:
                 # A long straight side bends in another CRS, and far parts may not exist in it.
-                shapes = shapely.intersection(shapely.make_valid(shapes), shapely.box(*box))
-                shapes = shapely.transform(
-                    shapely.segmentize(shapes, reach / 16),
-                    lambda points: np.stack(reproject(self.crs, grid.crs, *points.T), 1),
+                shapes = shapely.segmentize(
+                    _repaired(shapely.intersection(shapes, box)), reach / 16
                 )
-            pairs = [(shape, ids[i]) for shape, i in zip(shapes, near, strict=True) if shape.area]
-            return rasterize(pairs, out=drawn, transform=grid.transform) if pairs else drawn
+            has_area = shapely.area(shapes) > 0
+            near, shapes = near[has_area], shapes[has_area]
+            placed = shapely.transform(shapes, to_pixels) if len(shapes) else shapes
+        return near, placed, shapely.area(self.shapes[near]) / reach**2
+
+
+def draw_polygons(
+    layers: Sequence[tuple[Polygons, Sequence[int]]], grid: Grid, fill: int
+) -> np.ndarray:
+    """A pixel gets the id of the smallest polygon that holds its centre. Each layer has its ids."""
+    from rasterio.features import rasterize
+
+    found = [
+        (area, shape, ids[index])
+        for polygons, ids in layers
+        if len(ids)
+        for index, shape, area in zip(*polygons.on(grid), strict=True)
+    ]
+    drawn = np.full((grid.height, grid.width), fill, np.uint8)
+    pairs = [(shape, label) for _, shape, label in sorted(found, key=lambda each: -each[0])]
+    return rasterize(pairs, out=drawn) if pairs else drawn
+
+
+def _repaired(shapes: np.ndarray) -> np.ndarray:
+    """Valid polygons that cover all that `shapes` enclose, without any lines or points."""
+    import shapely
+
+    shapes = shapes.copy()
+    for i in np.flatnonzero(~shapely.is_valid(shapes)):
+        shapes[i] = shapely.make_valid(shapes[i], method="structure", keep_collapsed=False)
+    for i in np.flatnonzero(shapely.get_type_id(shapes) == shapely.GeometryType.GEOMETRYCOLLECTION):
+        parts = _repaired(shapely.get_parts(shapes[i]))
+        shapes[i] = shapely.union_all(parts[shapely.get_dimensions(parts) == 2])
+    return shapes
 
 
 def _as_text(value: Any) -> str | None:
@@ -118,6 +170,8 @@ def write_polygons(
         "hectares": hectares,
         "cut": cut,
     }
+    if grid.is_warped:  # where a straight side bends
+        regions = shapely.segmentize(regions, _STRAIGHT)
     placed = shapely.transform(regions, lambda points: np.stack(grid.to_world(*points.T), 1))
     try:
         pyogrio.raw.write(

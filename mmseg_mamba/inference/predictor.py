@@ -10,6 +10,8 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from ..compat import usable_device
+from ..geo.bands import Band, parse_bands
+from ..geo.missing import parse_nodata
 from ..io.image_files import is_scene
 from ..io.images import LoadedImage, image_from_array, read_image
 from ..model_file import ModelCard, read_model
@@ -34,12 +36,13 @@ class Predictor:
     Args:
         model: The path of a `model.pth`, or of an exported `.onnx` file.
         device: Such as "cpu" or "cuda:1". Default: a GPU if there is one.
-        bands: Which of an input's bands the model reads, from 1. Default: as in training.
+        bands: Which of an input's bands the model reads, by name or from 1, if not its own.
         scale, offset: Bring other values to the model's, as `value * scale + offset`. One number,
-            or one for each band.
+            or one for each band. They take the place of a file's own tags.
         precision: "float32", "float16" or "bfloat16". "auto" takes a half type if the hardware
             has it and training found that it gives this model's masks.
         optimize: False runs the network exactly as it was built, in place of the fast path.
+        nodata: The value of missing pixels, in place of a file's own or of a fill; or "none".
     """
 
     backend: InferenceBackend
@@ -49,11 +52,12 @@ class Predictor:
         self,
         model: str | os.PathLike[str],
         device: str | torch.device | None = None,
-        bands: Sequence[int] | None = None,
+        bands: Sequence[Band] | None = None,
         scale: Numbers = None,
         offset: Numbers = None,
         precision: str = "auto",
         optimize: bool = True,
+        nodata: float | str | None = None,
     ) -> None:
         if Path(model).suffix.lower() == ".onnx":
             self.backend = exported = OnnxBackend(Path(model), device, precision)
@@ -63,13 +67,15 @@ class Predictor:
             device = usable_device(device)
             self.backend = TorchBackend(self.card, weights, model, device, precision, optimize)
         spec = self.card.input
-        if bands is None and spec.bands_vary:
+        if bands is None and spec.bands_vary and not spec.band_names:
             raise InputError(
                 f"{model} was trained on folders that chose different bands. "
                 "Say which to read, with --bands (in Python, bands=)."
             )
-        numbers = [None if given is None else np.ravel(given).tolist() for given in (scale, offset)]
-        self.adapter = InputAdapter(spec, spec.bands if bands is None else bands, *numbers)
+        scales, offsets = [
+            None if given is None else np.ravel(given).tolist() for given in (scale, offset)
+        ]
+        self.adapter = InputAdapter(spec, parse_bands(bands), scales, offsets, parse_nodata(nodata))
 
     @classmethod
     def from_card(
@@ -82,7 +88,7 @@ class Predictor:
         optimize: bool = True,
     ) -> "Predictor":
         predictor, device = cls.__new__(cls), usable_device(device)
-        predictor.card, predictor.adapter = card, InputAdapter(card.input, card.input.bands)
+        predictor.card, predictor.adapter = card, InputAdapter(card.input)
         predictor.backend = TorchBackend(card, weights, source, device, precision, optimize)
         return predictor
 
@@ -97,12 +103,12 @@ class Predictor:
         return self.card.palette
 
     def __call__(self, image: Source, name: str = "The array") -> np.ndarray:
-        """`(H, W)` uint8 class ids of a file or an `(H, W, bands)` RGB array; 255 is no data."""
+        """`(H, W)` uint8 class ids of a path or an `(H, W, bands)` RGB array; 255 is no data."""
         if isinstance(image, str | os.PathLike) and is_scene(Path(image)):
             with open_scene(Path(image), self.adapter, SceneOptions()) as scene:
                 warn_of(image, scene.input_warnings())
                 blocks = mask_blocks(self.backend, scene.plan, scene.read)
-                return _assemble(blocks, scene.raster.shape)
+                return _assemble(blocks, scene.shape)
         loaded = self.read(image, name)
         if isinstance(image, str | os.PathLike):
             warn_of(image, self.adapter.warnings(loaded))
@@ -114,15 +120,13 @@ class Predictor:
 
     def read(self, image: Source, name: str = "The array") -> LoadedImage:
         """Take the model's bands from a file or an array, refusing pixels on another scale."""
-        bands, count = self.adapter.bands, self.card.input.band_count
+        request = self.adapter.request
         if isinstance(image, str | os.PathLike):
-            return self.adapter.convert(read_image(Path(image), bands, count), image)
+            return self.adapter.convert(read_image(Path(image), request), image)
         if isinstance(image, Image.Image):
             image = ImageOps.exif_transpose(image)
             image = image.convert("RGB") if image.mode in _NOT_PIXEL_VALUES else image
-        return self.adapter.convert(
-            image_from_array(np.asanyarray(image), name, bands, count), name
-        )
+        return self.adapter.convert(image_from_array(np.asanyarray(image), name, request), name)
 
     def segment(self, image: LoadedImage, tta_scales: Sequence[float] | None = None) -> np.ndarray:
         """The mask of an image from `read`; with `tta_scales`, averaged over views of it."""

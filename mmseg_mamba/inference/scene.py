@@ -1,23 +1,20 @@
 """Reads windows of a raster file of any size, ready for a model."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from ..geo.grid import Grid, Window
-from ..geo.rasters import BandReader, nearest_on, open_raster, sample_shape, with_missing
-from ..io.images import LoadedImage, image_from_array
+from ..geo.grid import Window
+from ..geo.rasters import sample_shape
+from ..geo.source import LEAST_CACHE, OWN_CLOUDS, Clouds, SceneSource, open_source
+from ..io.images import LoadedImage, image_of_source
 from ..utils.errors import InputError
 from .input_adapter import InputAdapter
 from .tile_plan import plan_tiles
 
-_LARGEST_TILE, _SAMPLE_SIDE = 4096, 256
+_LARGEST_TILE = 4096
 _SIMILAR_PIXEL_SIZE, _FARTHEST_RESAMPLING = 1.5, 8.0
-_LEAST_CACHE = 2**24
 
 
 @dataclass(frozen=True)
@@ -27,8 +24,7 @@ class SceneOptions:
     tile: int | None = None
     stride: int | None = None
     resample: bool = False
-    cloud_mask: str | None = None  # a path, in which {stem} stands for the scene's
-    cloud_values: Sequence[float] | None = None  # default: all but 0
+    clouds: Clouds = OWN_CLOUDS
 
     def __post_init__(self) -> None:
         if not all(
@@ -36,64 +32,50 @@ class SceneOptions:
         ):
             raise InputError(f"--tile and --stride must be from 1 to {_LARGEST_TILE}.")
 
-    def cloud_mask_of(self, scene: Path) -> Path | None:
-        return Path(self.cloud_mask.replace("{stem}", scene.stem)) if self.cloud_mask else None
-
 
 @contextmanager
 def open_scene(path: Path, adapter: InputAdapter, options: SceneOptions) -> Iterator["Scene"]:
     import rasterio
 
-    with ExitStack() as stack:
-        raster, cloud_path = stack.enter_context(open_raster(path)), options.cloud_mask_of(path)
-        clouds = stack.enter_context(open_raster(cloud_path)) if cloud_path else None
-        scene = Scene(raster, clouds, adapter, options)
-        # GDAL would cache up to 5% of all memory. A file in strips needs one row of tiles cached.
-        striped = raster.block_shapes[0][1] >= raster.width
-        height = scene.plan.rows.tile + 2 * raster.block_shapes[0][0]
-        row = height * raster.width * (raster.count + 1) * np.dtype(raster.dtypes[0]).itemsize
-        stack.enter_context(rasterio.Env(GDAL_CACHEMAX=max(row * striped, _LEAST_CACHE)))
-        yield scene
+    # GDAL would cache up to 5% of all memory.
+    with (
+        rasterio.Env(GDAL_CACHEMAX=LEAST_CACHE),
+        open_source(path, adapter.request, options.clouds) as source,
+    ):
+        scene = Scene(source, adapter, options)
+        with rasterio.Env(GDAL_CACHEMAX=source.cache_bytes(scene.plan.rows.tile)):
+            source.check_some_is_clear()
+            yield scene
 
 
 class Scene:
-    """An open raster, with the plan of the tiles that a model will see it in."""
+    """An open source, with the plan of the tiles that a model will see it in."""
 
-    def __init__(
-        self, raster: Any, clouds: Any, adapter: InputAdapter, options: SceneOptions
-    ) -> None:
-        self.raster, self.clouds, self.adapter, self.options = raster, clouds, adapter, options
-        self.grid, self.warnings = Grid.of(raster), list[str]()
-        self.reader = BandReader(raster, adapter.bands, adapter.spec.band_count)
+    def __init__(self, source: SceneSource, adapter: InputAdapter, options: SceneOptions) -> None:
+        self.source, self.adapter, self.options = source, adapter, options
+        self.grid, self.warnings = source.grid, list[str]()
+        self.shape = self.grid.height, self.grid.width
         zoom = self._pixel_size_ratio()
-        self.plan = plan_tiles(adapter.spec, raster.shape, zoom, options.tile, options.stride)
+        self.plan = plan_tiles(adapter.spec, self.shape, zoom, options.tile, options.stride)
 
     def read(
         self, window: Window | None = None, shape: tuple[int, int] | None = None
     ) -> LoadedImage:
-        """Read a window, or the whole scene thinned to `shape`. Clouds are masked in windows
-        only."""
-        pixels, name = self.reader.read(window, shape), self.raster.name
-        if self.clouds is not None and window is not None:
-            values, outside = nearest_on(self.grid.part(window), self.clouds)
-            listed = self.options.cloud_values
-            cloudy = values[..., 0] != 0 if listed is None else np.isin(values[..., 0], listed)
-            pixels = with_missing(pixels, cloudy | outside)
-        image = image_from_array(pixels, name, None, self.adapter.spec.band_count)
-        return self.adapter.convert(image, name)
+        """Read a window, or the whole scene thinned to `shape`."""
+        return self.adapter.convert(image_of_source(self.source, window, shape), self.source.path)
 
     def input_warnings(self) -> list[str]:
         """How the scene's pixel size and values differ from the training data's."""
-        return self.warnings + self.adapter.warnings(self.overview(_SAMPLE_SIDE))
+        return self.warnings + self.adapter.warnings(self.read(None, sample_shape(*self.shape)))
 
     def overview(self, side: int) -> LoadedImage:
-        return self.read(None, sample_shape(self.grid.height, self.grid.width, side))
+        return self.read(None, sample_shape(*self.shape, side))
 
     def _pixel_size_ratio(self) -> float:
         own, trained = self.grid.pixel_size(), self.adapter.spec.pixel_size
         if own is None or trained is None:
             if self.options.resample:
-                lacking = "the model's training images" if trained is None else self.raster.name
+                lacking = "the model's training images" if trained is None else self.source.path
                 raise InputError(f"Can't --resample: the pixel size of {lacking} is unknown.")
             return 1.0
         factor = max(own / trained, trained / own)
@@ -103,5 +85,5 @@ class Scene:
                 self.warnings.append(f"{sizes}; see --resample")
             return 1.0
         if factor > _FARTHEST_RESAMPLING:
-            raise InputError(f"Can't --resample {self.raster.name} more than 8-fold: {sizes}.")
+            raise InputError(f"Can't --resample {self.source.path} more than 8-fold: {sizes}.")
         return own / trained if factor > 1.01 else 1.0

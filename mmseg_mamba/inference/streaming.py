@@ -132,7 +132,10 @@ def _resized(pixels: np.ndarray, size: tuple[int, ...], antialias: bool) -> np.n
     if pixels.shape[:2] == size:
         return pixels
     method = cv2.INTER_AREA if antialias and size[0] < len(pixels) else cv2.INTER_LINEAR
-    return np.atleast_3d(cv2.resize(pixels, size[::-1], interpolation=method))
+    # OpenCV's averaging takes at most four bands at a time.
+    groups = [pixels[..., first : first + 4] for first in range(0, pixels.shape[2], 4)]
+    resized = [cv2.resize(group, size[::-1], interpolation=method) for group in groups]
+    return np.atleast_3d(resized[0]) if len(resized) == 1 else np.dstack(resized)
 
 
 def _classes(backend: InferenceBackend, logits: Tensor, size: tuple[int, ...]) -> np.ndarray:

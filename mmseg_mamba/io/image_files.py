@@ -13,12 +13,28 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ..geo.grid import Grid
-from ..geo.rasters import open_raster
+from ..geo.products import product_at
+from ..geo.stacks import open_stack
 from ..utils.errors import InputError
 from ..utils.files import real_path
 
-TIFF_SUFFIXES = (".tif", ".tiff")
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp", *TIFF_SUFFIXES)
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp")
+# Those that are looked for in folders. A file that is named may be in any of GDAL's formats.
+RASTER_SUFFIXES = (
+    ".tif",
+    ".tiff",
+    ".jp2",
+    ".j2k",
+    ".vrt",
+    ".img",
+    ".nc",
+    ".ntf",
+    ".pix",
+    ".bil",
+    ".bip",
+    ".bsq",
+)
+IMAGE_SUFFIXES = (*PHOTO_SUFFIXES, *RASTER_SUFFIXES)
 
 # Images are read whole. This admits a 100-megapixel camera and a full Sentinel-2 tile.
 MAX_PIXELS = 125_000_000
@@ -28,20 +44,42 @@ JPEG_FORMATS = ("JPEG", "MPO")
 _PHOTO_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF")
 
 
-def is_tiff(path: Path) -> bool:
-    return path.suffix.lower() in TIFF_SUFFIXES
+def is_raster(path: Path) -> bool:
+    """Whether GDAL reads a file or a product's folder, as it does a photo that has a place."""
+    suffix = path.suffix.lower()
+    if suffix in RASTER_SUFFIXES or (not path.is_file() and product_at(path)):
+        return True
+    if suffix not in PHOTO_SUFFIXES:
+        return not _is_photo(path) and _grid_of(path) is not None
+    endings = [f"{suffix[:2]}{suffix[-1]}w", f"{suffix}w", ".wld", f"{path.suffix}.aux.xml"]
+    has_sidecar = any(path.with_suffix(e).exists() for e in [*endings, *map(str.upper, endings)])
+    return has_sidecar and (grid := _grid_of(path)) is not None and grid.is_placed
+
+
+def _is_photo(path: Path) -> bool:
+    try:
+        with Image.open(path, formats=_PHOTO_FORMATS[:-1]):
+            return True
+    except (OSError, Image.DecompressionBombError):
+        return False
+
+
+def _grid_of(path: Path) -> Grid | None:
+    try:
+        with open_stack(path) as (raster, _):
+            return Grid.of(raster)
+    except InputError:
+        return None  # reading it reports the fault
 
 
 def is_scene(path: Path) -> bool:
-    """Whether a file is streamed and mapped as a scene: a georeferenced or very large TIFF."""
-    if not is_tiff(path):
+    """Whether an input is streamed and mapped as a scene: a georeferenced or very large raster."""
+    if not is_raster(path):
         return False
-    try:
-        with open_raster(path) as raster:
-            is_placed = Grid.of(raster).is_placed or bool(raster.gcps[0] or raster.rpcs)
-            return is_placed or raster.width * raster.height > MAX_PIXELS
-    except InputError:
-        return False  # reading it as a photo reports the fault
+    grid = _grid_of(path)
+    if grid is None:
+        return not path.is_file()  # a product is one even if a band is damaged
+    return grid.is_placed or grid.width * grid.height > MAX_PIXELS
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -79,7 +117,9 @@ def open_photo(path: Path) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise _too_large(path) from None
     except UnidentifiedImageError:
-        raise InputError(f"{path} is not a JPEG, PNG, BMP, GIF, WebP or TIFF image.") from None
+        raise InputError(
+            f"{path} is not a JPEG, PNG, BMP, GIF, WebP or TIFF image, nor any other raster."
+        ) from None
     except InputError:
         raise
     except (OSError, SyntaxError, ValueError, EOFError, struct.error, cv2.error) as error:
@@ -119,10 +159,7 @@ def orientation_of(photo: Image.Image) -> int:
     return int(found) if found in range(1, 9) else 1
 
 
-@contextmanager
-def open_tiff(path: Path) -> Iterator[Any]:
-    """Open with rasterio, to be read whole."""
-    with open_raster(path) as raster:
-        if raster.width * raster.height > MAX_PIXELS:
-            raise _too_large(path)
-        yield raster
+def check_size(raster: Any, path: Path) -> None:
+    """Before a raster is read whole."""
+    if raster.width * raster.height > MAX_PIXELS:
+        raise _too_large(path)

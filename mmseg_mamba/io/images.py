@@ -1,6 +1,5 @@
 """Reads an image with all its bands, at their full range."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,13 +7,25 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from ..geo.bands import ALL_BANDS, BandRequest, band_numbers
 from ..geo.grid import Grid, Window
-from ..geo.rasters import BandReader, is_transparency, present_bands
+from ..geo.missing import at_nodata, is_transparency
+from ..geo.source import Encoding, SceneSource, open_source
 from ..utils.errors import InputError
-from .image_files import JPEG_FORMATS, decode_jpeg, is_tiff, open_photo, open_tiff, orientation_of
+from .image_files import (
+    JPEG_FORMATS,
+    check_size,
+    decode_jpeg,
+    is_raster,
+    open_photo,
+    orientation_of,
+)
 
 # The axes to flip for each EXIF orientation; from 5 on, once the two are swapped.
 _FLIPS = {1: (), 2: (1,), 3: (0, 1), 4: (0,), 5: (), 6: (1,), 7: (0, 1), 8: (0,)}
+
+
+EIGHT_BIT, INTEGER, FLOATING = "8-bit", "16-bit or wider integer", "floating-point"
 
 
 class LoadedImage(NamedTuple):
@@ -22,6 +33,7 @@ class LoadedImage(NamedTuple):
     pixel_type: str  # how the source stored them; see `pixel_type_of`
     grid: Grid | None = None
     turned: bool = False  # by its EXIF tag
+    encoding: Encoding | None = None  # of a raster
 
     def crop(self, window: Window) -> "LoadedImage":
         return LoadedImage(self.pixels[window], self.pixel_type)
@@ -35,24 +47,39 @@ class LoadedImage(NamedTuple):
 def pixel_type_of(dtype: np.dtype) -> str:
     """The name of a pixel type. Types whose values are on comparable scales share one."""
     if dtype == np.uint8:
-        return "8-bit"
-    return "floating-point" if dtype.kind == "f" else "16-bit or wider integer"
+        return EIGHT_BIT
+    return FLOATING if dtype.kind == "f" else INTEGER
 
 
-def read_image(
-    path: Path, bands: Sequence[int] | None = None, band_count: int | None = None
-) -> LoadedImage:
-    """Read the `bands` given (from 1), or else all but alpha; as `band_count` bands if given."""
-    if is_tiff(path):
-        with open_tiff(path) as raster:
-            pixels = BandReader(raster, bands, band_count).read()
-            return image_from_array(pixels, path, None, band_count)._replace(grid=Grid.of(raster))
+def read_image(path: Path, request: BandRequest = ALL_BANDS) -> LoadedImage:
+    if is_raster(path):
+        with open_source(path, request) as source:
+            check_size(source.raster, path)
+            return image_of_source(source)._replace(grid=source.grid)
 
     with open_photo(path) as photo:
         orientation = orientation_of(photo)
-        pixels = _decode(path, photo, band_count == 4 if bands is None else 4 in bands)
+        pixels = _decode(
+            path, photo, 4 in request.bands if request.bands else request.band_count == 4
+        )
     pixels = np.flip(pixels.swapaxes(0, 1) if orientation > 4 else pixels, _FLIPS[orientation])
-    return image_from_array(pixels, path, bands, band_count)._replace(turned=orientation != 1)
+    return image_from_array(pixels, path, request)._replace(turned=orientation != 1)
+
+
+def image_of_source(
+    source: SceneSource, window: Window | None = None, shape: tuple[int, int] | None = None
+) -> LoadedImage:
+    """Read a window, or the whole scene; thinned to `shape` if that is given."""
+    request, encoding = source.request, source.encoding
+    pixels = source.read(window, shape)
+    try:
+        image = image_from_array(pixels, source.path, BandRequest(band_count=request.band_count))
+    except InputError as error:
+        named = f" Its bands are {', '.join(encoding.names.names)}." if encoding.names else ""
+        raise InputError(f"{error}{named}") from None
+    if pixel_type_of(source.dtype) == INTEGER:  # scaling makes floats of them, on the same scale
+        image = image._replace(pixel_type=INTEGER)
+    return image._replace(encoding=encoding)
 
 
 def _decode(path: Path, photo: Image.Image, with_fourth_band: bool) -> np.ndarray:
@@ -75,8 +102,7 @@ def _decode(path: Path, photo: Image.Image, with_fourth_band: bool) -> np.ndarra
 def image_from_array(
     pixels: np.ndarray,
     source: object,
-    bands: Sequence[int] | None = None,
-    band_count: int | None = None,
+    request: BandRequest = ALL_BANDS,
 ) -> LoadedImage:
     """Treat `(H, W[, bands])` as a file's content. Masked and non-finite pixels are missing."""
     if pixels.ndim not in (2, 3) or pixels.size == 0 or pixels.dtype.kind not in "uif":
@@ -84,13 +110,16 @@ def image_from_array(
             f"{source} must be H x W x bands of numbers, not {pixels.dtype} {pixels.shape}."
         )
     pixels = pixels if pixels.ndim == 3 else pixels[..., None]
-    if bands is not None:
-        pixels = pixels[..., [band - 1 for band in present_bands(bands, pixels.shape[2], source)]]
-    if band_count not in (None, pixels.shape[2]):
-        pixels = _as_band_count(pixels, band_count, source)
+    if request.bands is not None:
+        pixels = pixels[..., np.subtract(band_numbers(request.bands, pixels.shape[2], source), 1)]
+    if request.band_count not in (None, pixels.shape[2]):
+        pixels = _as_band_count(pixels, request.band_count, source)
 
     pixel_type, masked = pixel_type_of(pixels.dtype), np.ma.getmask(pixels)
     values = np.ma.getdata(pixels)
+    if request.nodata is not None:
+        bands = values.transpose(2, 0, 1)
+        masked = masked | at_nodata(bands, [request.nodata] * len(bands))[..., None]
     if values.dtype == np.uint8 and not masked.any():
         return LoadedImage(np.ascontiguousarray(values), pixel_type)
     floats = values.astype(np.float32, order="C")
@@ -105,7 +134,11 @@ def _as_band_count(pixels: np.ndarray, wanted: int | None, source: object) -> np
         return pixels.repeat(3, 2)
     if (count, wanted) == (3, 1) and (pixels == pixels[..., :1]).all():
         return pixels[..., :1]
-    if (count, wanted) == (4, 3) and is_transparency(pixels[..., 3]):
+    if (
+        (count, wanted) == (4, 3)
+        and pixel_type_of(pixels.dtype) != FLOATING
+        and is_transparency(pixels[..., 3])
+    ):
         return pixels[..., :3]
     hint = " Choose some with --bands, or 'bands' in dataset.yaml." * (count > (wanted or 0))
     raise InputError(f"{source} has {count} band(s), not {wanted}.{hint}")

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import ImageOps
 
-from ..geo.rasters import palette_of
+from ..geo.rasters import masked_out, open_raster, palette_of
 from ..utils.errors import InputError
 from ..utils.runs import find_runs
-from .image_files import JPEG_FORMATS, decode_jpeg, is_tiff, open_photo, open_tiff
+from .image_files import JPEG_FORMATS, RASTER_SUFFIXES, check_size, decode_jpeg, open_photo
 
 # A number, or a colour as "#RRGGBB". A grey is always its number, so both spellings match.
 Value = int | float | str
@@ -59,9 +59,14 @@ class Mask(NamedTuple):
 
 
 def read_mask(path: Path) -> Mask:
-    if is_tiff(path):
-        with open_tiff(path) as raster:
-            return raster_mask(path, raster, raster.read().transpose(1, 2, 0))
+    if path.suffix.lower() in RASTER_SUFFIXES:
+        with open_raster(path) as raster:
+            check_size(raster, path)
+            pixels = raster.read().transpose(1, 2, 0)
+            hidden = masked_out(raster, [1], (slice(0, raster.height), slice(0, raster.width)))
+            if raster.count == 1 and palette_of(raster) is None and np.any(hidden):
+                pixels = np.where(hidden[..., None], np.nan, pixels)
+            return raster_mask(path, raster, pixels)
     with open_photo(path) as photo:
         # Pillow does not say which kind a WebP file is; only the lossless has this chunk.
         lossy_webp = photo.format == "WEBP" and b"VP8L" not in path.read_bytes()
@@ -80,7 +85,9 @@ def read_mask(path: Path) -> Mask:
 
 def raster_mask(path: Path, raster: Any, pixels: np.ndarray) -> Mask:
     """`pixels`, `(H, W, bands)`, are some or all of the open `raster`."""
-    lossy = "JPEG" in str(raster.compression).upper()
+    lossy = raster.driver == "JPEG" or (
+        raster.driver == "GTiff" and "JPEG" in str(raster.compression).upper()
+    )
     return _as_runs(path, pixels, palette_of(raster), lossy, raster.nodata)
 
 

@@ -11,8 +11,9 @@ from ..inference.predictor import Predictor
 from ..io.provenance import is_result
 from ..utils.console import ProgressMeter, say
 from ..utils.errors import InputError, warn_of
+from .areas import AREAS_FILE, write_areas
 from .jobs import Prediction, PredictorOptions, run_jobs
-from .outputs import AREAS_FILE, OutputOptions, write_areas
+from .outputs import OutputOptions
 from .plan import plan_jobs, plan_videos
 from .ray import Cluster, run_on_ray
 from .video.frames import FileFrames, Frame, LiveFrames, is_live
@@ -62,7 +63,7 @@ def predict_images(
                 results.append(result)
                 # The table follows the maps, in case of a kill, in a small share of the time.
                 if result.areas and (start := time.monotonic()) > table_is_due:
-                    write_areas(out)
+                    write_areas(out, with_total=False)
                     table_is_due = start + 20 * (time.monotonic() - start)
                 meter.update(len(results))
                 warn_of(result.source, result.warnings)

@@ -8,8 +8,10 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..geo.rasters import open_raster
+from ..geo.bands import Band
+from ..geo.stacks import scene_files
 from ..inference.predictor import Predictor
+from ..io.image_files import is_raster
 from ..io.provenance import file_digest, inspect_result
 from ..utils.console import OnProgress, ProgressMeter
 from ..utils.errors import InputError
@@ -24,11 +26,12 @@ class PredictorOptions:
 
     model: Path
     device: str | None = None
-    bands: tuple[int, ...] | None = None
+    bands: tuple[Band, ...] | None = None
     scale: tuple[float, ...] | None = None
     offset: tuple[float, ...] | None = None
     precision: str = "auto"
     optimize: bool = True
+    nodata: str | None = None
 
     @cached_property
     def digest(self) -> str:
@@ -94,11 +97,9 @@ def _prediction(job: Job, options: OutputOptions, notes: Mapping[str, Any]) -> P
 
 
 def _recipe(job: Job, model: PredictorOptions, options: OutputOptions) -> str:
-    files = [job.image]
-    rasters = [job.image, options.scene.cloud_mask_of(job.image)] if job.is_scene else []
-    for path in filter(None, rasters):
-        with open_raster(path) as raster:
-            files += map(Path, raster.files)  # with its world file, mask and notes
+    files = scene_files(job.image) if is_raster(job.image) else [job.image]
+    if job.is_scene and (clouds := options.scene.clouds.file_of(job.image)):
+        files += scene_files(clouds)
     contents = [file_digest(path) for path in dict.fromkeys(real_path(path) for path in files)]
     settings = (
         model.bands,
@@ -106,6 +107,7 @@ def _recipe(job: Job, model: PredictorOptions, options: OutputOptions) -> str:
         model.offset,
         model.precision,
         model.optimize,
+        model.nodata,
         options.min_size,
         options.scene,
     )

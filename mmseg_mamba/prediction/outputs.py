@@ -1,7 +1,5 @@
-"""Writes one input's result files, and the table of a folder's areas."""
+"""Writes one input's result files."""
 
-import csv
-import io
 import json
 import re
 from collections.abc import Iterable, Sequence
@@ -26,13 +24,11 @@ from ..inference.predictor import Predictor
 from ..inference.scene import Scene, SceneOptions, open_scene
 from ..inference.streaming import Block, mask_blocks
 from ..io.drawing import Palette, colour_table, overlay, write_png
-from ..io.provenance import recorded_notes, result_lock, writing_result
+from ..io.provenance import result_lock, writing_result
 from ..utils.console import OnProgress
 from ..utils.errors import InputError
 from ..utils.labels import IGNORED, background_class
-from ..utils.text import spreadsheet_text, writable
 
-AREAS_FILE = "areas.csv"
 _PREVIEW_SIDE = 2048
 _THE_REST = re.compile(r"(?i)(land|dry|ground|other|rest|none|bg)$|(non|not?)[-_ ]|nonwater$")
 
@@ -71,8 +67,8 @@ def write_photo_outputs(
     scene_only = options.confidence or options.polygons or options.scene != SceneOptions()
     if scene_only:
         raise InputError(
-            f"{job.image} is not a georeferenced TIFF, which --confidence, --polygons, --resample, "
-            "--cloud-mask, --tile and --stride need."
+            f"{job.image} is not a georeferenced scene, which --confidence, --polygons, "
+            "--resample, --cloud-mask, --tile and --stride need."
         )
     image, outputs = predictor.read(job.image), job.outputs(options)
     mask, notes["warnings"] = predictor.segment(image), predictor.adapter.warnings(image)
@@ -111,7 +107,7 @@ def write_scene_outputs(
             blocks = mask_blocks(
                 predictor.backend, scene.plan, scene.read, options.confidence, on_tiles
             )
-            _write_maps(blocks, paths, scene.raster.shape)
+            _write_maps(blocks, paths, scene.shape)
             if options.min_size > 1:
                 classes = _cleaned(classes, options.min_size)
             notes["areas"] = _areas(classes, scene.grid, predictor.classes)
@@ -122,9 +118,9 @@ def write_scene_outputs(
             if options.overlay:
                 _preview(scene, classes, predictor.palette).save(made["overlay"], compress_level=1)
             if options.confidence:
-                maps.publish(confidence, made["confidence"], scene.raster, None, {})
+                maps.publish(confidence, made["confidence"], scene.grid, None, {})
             tags = {CLASSES_TAG: json.dumps(predictor.classes)}
-            maps.publish(classes, made["map"], scene.raster, colour_table(predictor.palette), tags)
+            maps.publish(classes, made["map"], scene.grid, colour_table(predictor.palette), tags)
             for kind, path in outputs.items():
                 with writing_result(
                     path, job.image, notes if kind == "map" else _brief(notes)
@@ -178,30 +174,3 @@ def _preview(scene: Scene, classes: Path, palette: Palette) -> Image.Image:
     with open_raster(classes) as raster:
         mask = raster.read(1, out_shape=image.pixels.shape[:2])
     return Image.fromarray(overlay(image, mask, palette))
-
-
-def write_areas(out: Path) -> Path:
-    """List the areas of every map in `out`, from this command, earlier ones and any beside it."""
-    path = out / AREAS_FILE
-    with result_lock(path):
-        text = writable(_areas_table(out))
-        # Excel takes UTF-8 for a local code page unless it is marked.
-        content = text.encode("utf-8" if text.isascii() else "utf-8-sig")
-        if not path.is_file() or path.read_bytes() != content:
-            with writing_result(path, None) as partial:
-                partial.write_bytes(content)
-    return path
-
-
-def _areas_table(out: Path) -> str:
-    table = io.StringIO()
-    writer = csv.writer(table)
-    writer.writerow(["scene", "class_id", "class", "pixels", "hectares", "note"])
-    for path, notes in recorded_notes(out):
-        areas = notes.get("areas") or {"rows": []}
-        for label, name, pixels, hectares in areas["rows"]:
-            scene, note = path.relative_to(out).as_posix(), areas["why_none"] or ""
-            measured = "" if hectares is None else f"{hectares:.6f}"
-            scene, name = spreadsheet_text(scene), spreadsheet_text(name)
-            writer.writerow([scene, label, name, pixels, measured, note])
-    return table.getvalue()

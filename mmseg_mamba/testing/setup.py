@@ -13,12 +13,13 @@ from mmengine.registry import DefaultScope
 from mmseg.registry import DATASETS
 
 from ..config.load import apply_options, is_folder_dataset
-from ..config.pipelines import loading_only, stated_spec
+from ..config.pipelines import band_settings, loading_only, stated_spec
 from ..config.resolve import fit_network
 from ..config.size_rule import is_size_rule_open
 from ..datasets.check.survey import survey
 from ..datasets.dataset import open_folders
 from ..datasets.folder import Folder
+from ..datasets.transforms import LoadBands
 from ..model_file import ModelCard, build_network, weight_mismatch
 from ..utils.errors import InputError
 
@@ -74,7 +75,7 @@ def _choose_and_check_split(settings: ConfigDict, setup: Setup, card: ModelCard 
     settings.split = setup.split or (stated if is_given or stated not in (None, "test") else usual)
     loading = next(step for step in settings.pipeline if step["type"] == "LoadBands")
     if card is not None:
-        loading.update(bands=card.input.bands, band_count=card.input.band_count)
+        loading.update(band_settings(card.input))
         for folder in folders:
             _check_bands(folder, card)
     # A benchmark's test split has no labels, and its masks are wanted for submission.
@@ -82,9 +83,9 @@ def _choose_and_check_split(settings: ConfigDict, setup: Setup, card: ModelCard 
     if wanted and not any(folder.has_labels(settings.split) for folder in folders):
         settings.labelled = False
         return
+    request = LoadBands(**{key: value for key, value in loading.items() if key != "type"}).request
     for folder in folders:
-        folder.spec = replace(folder.spec, bands=folder.spec.bands or loading.get("bands"))
-        found = survey(folder, [settings.split], loading.get("band_count", 3))
+        found = survey(folder, [settings.split], request)
         if card is not None and found.pixel_type != card.input.pixel_type:
             raise InputError(
                 f"{folder.root} has {found.pixel_type} pixels, but {setup.checkpoint} was trained "
@@ -94,6 +95,8 @@ def _choose_and_check_split(settings: ConfigDict, setup: Setup, card: ModelCard 
 
 def _check_bands(folder: Folder, card: ModelCard) -> None:
     needed = card.input.bands or list(range(1, card.input.band_count + 1))
+    if card.input.band_names and any(isinstance(band, str) for band in folder.spec.bands or ()):
+        return  # the model's names choose
     if folder.spec.bands and not card.input.bands_vary and list(folder.spec.bands) != needed:
         raise InputError(
             f"{folder.root} has the bands {list(folder.spec.bands)}, but the model reads {needed}."

@@ -12,6 +12,7 @@ from mmseg_mamba.datasets.check import reading
 from mmseg_mamba.datasets.check.survey import examine_for_training, survey
 from mmseg_mamba.datasets.folder import open_folder
 from mmseg_mamba.datasets.presets import loveda
+from mmseg_mamba.geo.bands import BandRequest
 
 from ..config.test_resolve import resolved
 from ..helpers import WATER_YAML, make_folder, save, save_raster, scene, snapshot
@@ -68,7 +69,7 @@ def test_check_training_and_testing_share_it_however_the_path_is_spelt(data, ope
     found_in(data.relative_to(data))
     opened.clear()
     resolved("quick/hymambanet", data)
-    survey(open_folder(data / "../data"), ["val"], 3)
+    survey(open_folder(data / "../data"), ["val"], BandRequest(band_count=3))
     assert opened == []
 
 

@@ -1,8 +1,11 @@
+import json
+
 import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
+from mmseg_mamba.geo.bands import BandRequest
 from mmseg_mamba.io import image_files
 from mmseg_mamba.io.images import image_from_array, read_image
 from mmseg_mamba.utils.errors import InputError
@@ -31,16 +34,16 @@ def test_alpha_is_dropped_and_grey_is_repeated(tmp_path, name):
     for mode in "L", "P":
         path = save(tmp_path / name, photo.convert(mode))
         expected = photo.convert(mode).convert("RGB")
-        assert np.array_equal(read_image(path, band_count=3).pixels, expected)
+        assert np.array_equal(read_image(path, BandRequest(band_count=3)).pixels, expected)
 
 
 @pytest.mark.parametrize("save_as", [save_raster, save])
 def test_chosen_bands_come_in_their_order(tmp_path, save_as):
     pixels = scene(0, bands=4)[0]
     path = save_as(tmp_path / ("a.png" if save_as is save else "a.tif"), pixels)
-    assert np.array_equal(read_image(path, [4, 1, 2]).pixels, pixels[..., [3, 0, 1]])
+    assert np.array_equal(read_image(path, BandRequest([4, 1, 2])).pixels, pixels[..., [3, 0, 1]])
     with pytest.raises(InputError, match=r"a\..* has \d band\(s\), but bands \[5\]"):
-        read_image(path, [5])
+        read_image(path, BandRequest([5]))
 
 
 @pytest.mark.parametrize("name", ["a.jpg", "a.png"])
@@ -83,4 +86,18 @@ def test_the_size_limit(tmp_path, monkeypatch, name):
 )
 def test_an_array_that_is_no_picture(array):
     with pytest.raises(InputError, match="The array"):
-        image_from_array(array, "The array", band_count=3)
+        image_from_array(array, "The array", BandRequest(band_count=3))
+
+
+@pytest.mark.parametrize("way", ["pixel", "band", "a page a band", "a page a row", "pages"])
+def test_a_tiffs_bands_are_all_read_however_they_are_stored(tmp_path, way):
+    pixels = np.random.default_rng(0).integers(1, 9000, (20, 30, 6), np.uint16)
+    path = tmp_path / "a.tif"
+    if way in ("pixel", "band"):
+        save_raster(path, pixels, interleave=way)
+    else:  # as tifffile and Pillow write an array
+        stored = pixels if way == "a page a row" else pixels.transpose(2, 0, 1)
+        first, *others = (Image.fromarray(page.copy()) for page in stored)
+        said = "" if way == "pages" else json.dumps({"shape": stored.shape})
+        first.save(path, save_all=True, append_images=others, description=said)
+    assert np.array_equal(read_image(path).pixels, pixels)

@@ -256,13 +256,13 @@ def test_a_map_is_skipped_only_if_input_model_and_options_match(
     assert (written(), written("--polygons"), written(), written("--min-size", 3)) == (1, 2, 0, 2)
     shutil.copy(trained.model, model)
     assert written("--min-size", 3) == 2
-    assert {scene for scene, _ in areas(out)} == {"2020/scene.tif", "2024/scene.tif"}
+    assert {scene for scene, _ in areas(out)} == {"2020/scene.tif", "2024/scene.tif", "total"}
 
 
 def test_the_table_keeps_earlier_maps_and_names_stay_text(predict, scene, tmp_path, out):
     predict(scene)
     predict(save_scene(tmp_path / "=1+1, 湖.tif", PHOTO))
-    assert {scene for scene, _ in areas(out)} == {"a.tif", "'=1+1, 湖.tif"}
+    assert {scene for scene, _ in areas(out)} == {"a.tif", "'=1+1, 湖.tif", "total"}
 
 
 def test_a_cut_off_scene_is_reported_and_the_rest_go_on(per_pixel, scene, tmp_path, out, capsys):

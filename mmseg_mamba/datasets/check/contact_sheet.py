@@ -95,7 +95,7 @@ def _cell(
 ) -> Image.Image:
     legend = survey.folder.guess().legend
     assert legend is not None and sample.mask is not None
-    image = read_image(sample.image, survey.folder.spec.bands, survey.band_count)
+    image = read_image(sample.image, survey.request)
     pixels = image.pixels[sample.region()]
     labels = legend.decode(read_mask(sample.mask))[sample.region()]
     scale = _SIDE / max(labels.shape)

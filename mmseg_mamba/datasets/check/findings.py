@@ -99,6 +99,12 @@ def oddities(readings: Readings) -> Iterator[str]:
         yield f"Over all the masks, no class claims {each}{rarer}."
     if empty := [r.sample.mask for r in everything if r.class_pixels and not any(r.class_pixels)]:
         yield f"Every pixel is ignored in {len(empty)} mask(s): {_some(empty)}."
+    for fill in sorted({reading.fill for reading in everything if reading.fill is not None}):
+        filled = [reading.sample.image for reading in everything if reading.fill == fill]
+        yield (
+            f"A fill of {fill:g} reaches the edge of {len(filled)} image(s), and is taken for "
+            f"no data ('nodata: none' in dataset.yaml keeps it): {_some(filled)}."
+        )
     if turned := [r.sample.image for r in everything if r.turned and r.class_pixels]:
         yield (
             f"{len(turned)} photo(s) are turned by their EXIF tag, so their masks must have been "

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...geo.bands import BandNames, BandRequest
 from ...io.images import LoadedImage, read_image
 from ...io.masks import Mask, Value, read_mask
 from ...utils.errors import InputError
@@ -25,6 +26,7 @@ class Pair(NamedTuple):
     mask: Path | None
     windows: tuple[tuple[int, int, int, int] | None, ...]  # of the samples cut from them
     band_count: int | None = None
+    names: BandNames | None = None
 
 
 class Reading(NamedTuple):
@@ -34,6 +36,10 @@ class Reading(NamedTuple):
     problems: Sequence[str] = ()
     band_count: int = 0
     pixel_type: str = ""
+    band_names: Sequence[str] | None = None
+    sensor: str | None = None
+    band_units: Sequence[float] | None = None  # if it is tagged with a scale or an offset
+    fill: float | None = None
     pixel_size: float | None = None
     shape: Sequence[int] = ()  # of its samples
     turned: bool = False
@@ -46,14 +52,16 @@ class Reading(NamedTuple):
     unclaimed: Sequence[Value] = ()
 
 
-def read_pair(pair: Pair, bands: Sequence[int] | None, legend: Legend | None) -> Facts:
+def read_pair(pair: Pair, request: BandRequest, legend: Legend | None) -> Facts:
     """Return the fields of a `Reading`. A fault in one file does not hide one in the other."""
     regions = [Sample("", pair.image, pair.mask, window).region() for window in pair.windows]
     facts: Facts = {}
     problems = []
     image = mask = labels = None
     try:
-        image = read_image(pair.image, bands, pair.band_count)
+        image = read_image(
+            pair.image, request._replace(band_count=pair.band_count, names=pair.names)
+        )
         facts |= _image_facts(image, regions[0])
     except InputError as error:
         problems.append(str(error))
@@ -98,7 +106,12 @@ def _image_facts(image: LoadedImage, region: tuple[slice, ...]) -> dict[str, Any
     if values.size:
         moments = np.stack([values.mean(1), values.var(1), values.min(1), values.max(1)]).tolist()
     blank = moments is None or not any(moments[1])
-    return {
+    said: dict[str, Any] = {}
+    if encoding := image.encoding:
+        said = {"band_units": encoding.scaling and list(encoding.units), "fill": encoding.fill}
+        if encoding.names and len(encoding.names.names) == bands:
+            said |= {"band_names": list(encoding.names.names), "sensor": encoding.names.sensor}
+    return said | {
         "band_count": bands,
         "pixel_type": image.pixel_type,
         "pixel_size": image.grid.pixel_size() if image.grid else None,

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...geo.bands import ALL_BANDS, BandNames, BandRequest
 from ...utils.console import OnProgress
 from ...utils.errors import InputError
 from ...utils.text import printable
-from ..cache import read_cached
+from ..cache import Facts, read_cached
 from ..folder import Folder
 from ..samples import Sample
 from . import findings
@@ -22,10 +23,14 @@ from .reading import Pair, Reading, read_pair
 class Survey:
     folder: Folder
     readings: dict[str, list[Reading]]
-    band_count: int
+    request: BandRequest  # by which all its images have the same bands
     pixel_type: str
     problems: list[str] = field(default_factory=list)  # these stop a run
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def band_count(self) -> int:
+        return self.request.band_count or 0
 
     @property
     def class_names(self) -> Sequence[str]:
@@ -56,11 +61,11 @@ def band_statistics(readings: Sequence[Reading]) -> BandStatistics:
 def survey(
     folder: Folder,
     splits: Sequence[str],
-    band_count: int | None = None,
+    wanted: BandRequest = ALL_BANDS,
     on_progress: OnProgress | None = None,
 ) -> Survey:
     """Call `examine`, and raise one error that lists all the problems if there are any."""
-    found = examine(folder, splits, band_count, on_progress)
+    found = examine(folder, splits, wanted, on_progress)
     if not found.problems:
         return found
     lines = [str(InputError.listing(folder.root, [printable(p) for p in found.problems]))]
@@ -77,7 +82,7 @@ def examine_for_training(folder: Folder, on_progress: OnProgress | None = None) 
     is_used = {"train": True, "val": "val" in folder.splits, "test": folder.has_labels("test")}
     used = [split for split in is_used if is_used[split]]
     spare = [split for split in folder.splits if split not in used]
-    found = examine(folder, used, None, on_progress, spare)
+    found = examine(folder, used, BandRequest(), on_progress, spare)
     # Where a mask could not be read, it may hold the classes that seem to be missing.
     if found.readings["train"] and all(reading.class_pixels for reading in found.readings["train"]):
         pixels = found.class_pixels("train")
@@ -89,16 +94,16 @@ def examine_for_training(folder: Folder, on_progress: OnProgress | None = None) 
 def examine(
     folder: Folder,
     splits: Sequence[str],
-    band_count: int | None = None,
+    wanted: BandRequest = ALL_BANDS,
     on_progress: OnProgress | None = None,
     spare_splits: Sequence[str] = (),
 ) -> Survey:
-    """Find all that is wrong with `splits`. Without `band_count`, the usual count is taken.
+    """Find all that is wrong with `splits`. Bands that `wanted` leaves open are the usual ones.
 
     `spare_splits` need have no masks, and their faults are only warnings.
     """
     guess = folder.guess(on_progress)
-    readings, band_count = _read(folder, splits, spare_splits, band_count, on_progress)
+    readings, request = _read(folder, splits, spare_splits, wanted, on_progress)
     needed = [reading for split in splits for reading in readings[split]]
     pixel_types = Counter(reading.pixel_type for reading in needed if reading.pixel_type)
     pixel_type = max(pixel_types, key=pixel_types.__getitem__, default="")
@@ -122,7 +127,7 @@ def examine(
     problems += [problem for split in splits for problem in faults[split]]
     if guess.legend is not None:
         problems += findings.lost_class(folder.root, guess.legend, needed)
-    found = Survey(folder, readings, band_count, pixel_type, list(dict.fromkeys(problems)))
+    found = Survey(folder, readings, request, pixel_type, list(dict.fromkeys(problems)))
     pixels = {split: found.class_pixels(split) for split in splits}
     found.warnings.extend(findings.absent_classes(found.class_names, pixels))
     if guess.legend is not None:
@@ -138,34 +143,56 @@ def _read(
     folder: Folder,
     splits: Sequence[str],
     spare_splits: Sequence[str],
-    band_count: int | None,
+    wanted: BandRequest,
     on_progress: OnProgress | None,
-) -> tuple[dict[str, list[Reading]], int]:
-    """Return each split's readings, all with the same number of bands, and that number."""
+) -> tuple[dict[str, list[Reading]], BandRequest]:
+    """Return each split's readings, all with the same bands, and the request that gives those."""
     pairs = {split: _pairs(folder.split(split).samples) for split in (*splits, *spare_splits)}
-    legend, bands = folder.guess().legend, folder.spec.bands
-    settings = [legend and legend.as_plain_data(), bands and list(bands)]
+    legend, spec = folder.guess().legend, folder.spec
+    own = BandRequest(spec.bands or wanted.bands, scaled=wanted.scaled, nodata=spec.nodata)
+    settings = [legend and legend.as_plain_data(), own.bands and list(own.bands), *own[1:]]
     read = partial(
-        read_cached, folder.root, settings, partial(read_pair, bands=bands, legend=legend)
+        read_cached, folder.root, settings, partial(read_pair, request=own, legend=legend)
     )
 
     # First as they are stored, so that training and testing share what is cached.
     facts = read(
         list({pair: None for of_split in pairs.values() for pair in of_split}), on_progress
     )
-    counts = [facts[pair].get("band_count") for split in splits for pair in pairs[split]]
-    band_count = band_count or _usual_band_count([count for count in counts if count])
+    needed = [facts[pair] for split in splits for pair in pairs[split]]
+    names = wanted.names if wanted.band_count else _usual_names(needed)
+    counts = [found["band_count"] for found in needed if "band_count" in found]
+    count = wanted.band_count or (len(names.names) if names else _usual_band_count(counts))
     unusual = [
-        pair._replace(band_count=band_count)
+        pair._replace(band_count=count, names=names)
         for pair, found in facts.items()
-        if found.get("band_count", band_count) != band_count
+        if found.get("band_count", count) != count
+        or (names and (_names_in(found) not in (None, names) or "band_count" not in found))
     ]
     for pair, found in read(unusual, on_progress).items() if unusual else ():
-        facts[pair._replace(band_count=None)] = found
+        facts[pair._replace(band_count=None, names=None)] = found
     return {
         split: [Reading(sample, **facts[pair]) for pair, sample in of_split.items()]
         for split, of_split in pairs.items()
-    }, band_count
+    }, own._replace(band_count=count, names=names)
+
+
+def _names_in(facts: Facts) -> BandNames | None:
+    names = facts.get("band_names")
+    return BandNames(tuple(names), facts["sensor"]) if names else None
+
+
+def _usual_names(found: Sequence[Facts]) -> BandNames | None:
+    """The most common names; none if they are only notes that change from file to file."""
+    counts = Counter(filter(None, map(_names_in, found)))
+    if not counts:
+        return None
+    usual = counts.most_common(1)[0][0]
+    unnamed = [f["band_count"] for f in found if "band_count" in f and not f.get("band_names")]
+    if unnamed and _usual_band_count(unnamed) != len(usual.names) and len(unnamed) > counts.total():
+        return None
+    have_all = all(set(usual.names) <= set(names.names) for names in counts)
+    return usual if usual.are_spectral or have_all else None
 
 
 def _pairs(samples: Sequence[Sample]) -> dict[Pair, Sample]:

@@ -1,7 +1,8 @@
 """Cuts scenes and their labels into a dataset folder."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,22 +12,25 @@ import numpy as np
 import yaml
 
 from ...geo.blocks import Tile, assign_blocks, choose_anchors, cut_tiles
-from ...geo.grid import Grid, ranges
-from ...geo.rasters import BandReader, has_internal_mask, open_raster
-from ...io.images import image_from_array
+from ...geo.grid import Grid
+from ...geo.products import scene_stem
+from ...geo.source import SceneSource, fill_notice
 from ...io.provenance import writing_result
 from ...utils.console import OnProgress
-from ...utils.errors import InputError
+from ...utils.errors import InputError, warn_of
 from ...utils.labels import IGNORED
 from ..splits import USUAL_SPLITS
 from .labels import SceneLabels
+from .tile_files import write_image, write_mask
 
 _TILES_A_BLOCK_SIDE = (4, 2, 1)
 _FEWEST_BLOCKS = 15  # with fewer, the splits come out far from their shares
 
+Opener = Callable[[Path], AbstractContextManager[SceneSource]]
+
 
 def tile_scenes(
-    scenes: Sequence[Path],
+    open_scene: Opener,
     labels: SceneLabels,
     out: Path,
     size: int,
@@ -42,33 +46,34 @@ def tile_scenes(
             "and not negative."
         )
     shares = {name: share for name, share in zip(USUAL_SPLITS, proportions, strict=True) if share}
-    scenes = [scene for scene in scenes if scene.resolve() != labels.options.path.resolve()]
+    scenes = list(labels.files_of)
     if not scenes:
         raise InputError("No scene is given, other than the labels.")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is not empty; choose another --out.")
-    if len({scene.resolve() for scene in scenes}) < len(scenes):
-        raise InputError("A scene is given twice.")
     grids = []
     for scene in scenes:
-        with open_raster(scene) as raster:
-            grids.append(Grid.of(raster))
-    tiles, splits = _plan(scenes, grids, labels, size, list(shares.values()), seed)
+        with open_scene(scene) as source:
+            source.check_some_is_clear()
+            warn_of(scene, [fill_notice(source.fill.value)] if source.fill else [])
+            grids.append(source.grid)
+    tiles, splits = _plan(open_scene, grids, labels, size, list(shares.values()), seed)
 
-    stems = [scene.stem for scene in scenes]
+    stems = [scene_stem(scene) for scene in scenes]
     if len({stem.casefold() for stem in stems}) < len(stems):
         stems = [f"{number}_{stem}" for number, stem in enumerate(stems, 1)]
     counts = np.zeros((len(shares), 1 + len(labels.names)), np.int64)
     out.absolute().parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(".partial", f".{out.name}.", out.absolute().parent) as scratch:
         root = Path(scratch, "dataset")
-        for done, (tile, raster, ids) in enumerate(_read(scenes, tiles, labels), 1):
+        for done, (tile, source, ids) in enumerate(_read(open_scene, tiles, labels), 1):
             rows, columns = tile.window
             split = splits[tile.block]
             name = Path(
                 list(shares)[split], f"{stems[tile.scene]}_{rows.start}_{columns.start}.tif"
             )
-            _write_pair(raster, tile, ids, root / "images" / name, root / "masks" / name)
+            write_image(root / "images" / name, source, tile.window)
+            write_mask(root / "masks" / name, source.grid.part(tile.window), ids)
             counts[split] += [1, *_class_pixels(ids, labels)]
             on_progress(done, len(tiles))
         spec = {
@@ -94,23 +99,22 @@ def _class_pixels(ids: np.ndarray, labels: SceneLabels) -> np.ndarray:
 
 
 def _read(
-    scenes: Sequence[Path], tiles: Sequence[Tile], labels: SceneLabels
-) -> Iterator[tuple[Tile, Any, np.ndarray]]:
+    open_scene: Opener, tiles: Sequence[Tile], labels: SceneLabels
+) -> Iterator[tuple[Tile, SceneSource, np.ndarray]]:
     """The tiles that have labelled data, with their open scene and their class ids."""
+    scenes = list(labels.files_of)
     for scene, of_scene in groupby(tiles, lambda tile: tile.scene):
-        with open_raster(scenes[scene]) as raster:
-            reader, grid = BandReader(raster), Grid.of(raster)
+        with open_scene(scenes[scene]) as source:
             for tile in of_scene:
-                ids = labels.read(grid, tile.window)
+                ids = labels.read(scenes[scene], source.grid, tile.window)
                 if (ids != IGNORED).any():
-                    missing = image_from_array(reader.read(tile.window), raster.name).missing()
-                    ids[False if missing is None else missing] = IGNORED
+                    ids[source.read_stored(tile.window)[1]] = IGNORED
                 if (ids != IGNORED).any():
-                    yield tile, raster, ids
+                    yield tile, source, ids
 
 
 def _plan(
-    scenes: Sequence[Path],
+    open_scene: Opener,
     grids: Sequence[Grid],
     labels: SceneLabels,
     size: int,
@@ -127,13 +131,13 @@ def _plan(
             continue
         tiles = []
         blocks: dict[tuple[int, int, int], Any] = {}
-        for tile, _, ids in _read(scenes, candidates, labels):
+        for tile, _, ids in _read(open_scene, candidates, labels):
             tiles.append(tile)
             blocks[tile.block] = blocks.get(tile.block, 0) + _class_pixels(ids, labels)
         pixels = np.array(list(blocks.values())).reshape(-1, len(labels.names))
         if np.count_nonzero(pixels.sum(0)) < 2:
             raise InputError(
-                f"Fewer than two of the classes {labels.names} of {labels.options.path} fall on "
+                f"Fewer than two of the classes {labels.names} of {labels.name} fall on "
                 "the scenes. Check that they overlap, and the classes' values."
             )
         if len(blocks) >= fewest and (dealt := assign_blocks(pixels, shares, seed)) is not None:
@@ -143,26 +147,3 @@ def _plan(
         f"Only {holders.min()} tile(s) of {size} pixels hold {labels.names[holders.argmin()]}, too "
         f"few to put every class in each of {len(shares)} splits. Use a smaller --size."
     )
-
-
-def _write_pair(raster: Any, tile: Tile, ids: np.ndarray, image: Path, mask: Path) -> None:
-    """Write a tile and its mask. They are encoded in memory, since GDAL only logs a full disk."""
-    import rasterio
-
-    grid, window = Grid.of(raster).part(tile.window), ranges(tile.window)
-    placed = {"crs": grid.crs, "transform": grid.transform} if Grid.of(raster).is_placed else {}
-    for path, bands in (image, raster.read(window=window)), (mask, ids[None]):
-        with rasterio.MemoryFile() as memory:
-            with memory.open(
-                "GTiff", grid.width, grid.height, len(bands), dtype=bands.dtype, compress="deflate",
-                zlevel=1, nodata=raster.nodata if path == image else IGNORED, **placed,
-            ) as out:  # fmt: skip
-                if path == image:
-                    out.colorinterp = raster.colorinterp
-                    if raster.colorinterp[0].name == "palette":
-                        out.write_colormap(1, raster.colormap(1))
-                    if has_internal_mask(raster):
-                        out.write_mask(raster.read_masks(1, window=window))
-                out.write(bands)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(memory.read())

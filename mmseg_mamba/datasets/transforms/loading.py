@@ -9,6 +9,7 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 from mmseg.registry import TRANSFORMS
 
+from ...geo.bands import Band, BandNames, BandRequest
 from ...io.images import LoadedImage, pixel_type_of, read_image
 from ...io.masks import read_mask
 from ...utils.labels import IGNORED
@@ -38,16 +39,28 @@ class LoadBands(BaseTransform):
     In a `FolderDataset` with `rgb=True` they stay in the file's order.
 
     Args:
-        bands: Which to read, from 1, unless the sample's folder says.
+        bands: Which to read, by name or from 1, unless the sample's folder says.
         band_count: How many the network takes; a grey photo is repeated to three.
+        band_names, sensor: These choose the bands of a file that has names.
+        obeys_tags: Apply each file's scale and offset. Training sets the last three.
     """
 
-    def __init__(self, bands: Sequence[int] | None = None, band_count: int = 3) -> None:
-        self.bands, self.band_count = bands, band_count
+    def __init__(
+        self,
+        bands: Sequence[Band] | None = None,
+        band_count: int = 3,
+        band_names: Sequence[str] | None = None,
+        sensor: str | None = None,
+        obeys_tags: bool = False,
+    ) -> None:
+        names = BandNames(tuple(band_names), sensor) if band_names else None
+        self.request = BandRequest(bands, band_count, names, obeys_tags)
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        bands = results.get("bands") or self.bands
-        image = read_image(Path(results["img_path"]), bands, self.band_count)
+        bands, nodata = results.get("bands") or self.request.bands, results.get("nodata")
+        image = read_image(
+            Path(results["img_path"]), self.request._replace(bands=bands, nodata=nodata)
+        )
         image = image._replace(pixels=np.ascontiguousarray(image.pixels[_region(results)]))
         results["img"] = image.pixels if results.get("rgb") else _swap_red_and_blue(image.pixels)
         results["img_shape"] = results["ori_shape"] = image.pixels.shape[:2]
