@@ -1,7 +1,7 @@
 """`predict` on one six-band scene as a GeoTIFF, as band files and as a VRT. Linux only.
 
-Give a `model.pth` of six bands, and such a scene to repeat. Each run has a process of its own, and is
-timed from after its model is loaded. The band files have two bands and an SCL at half the resolution.
+Give a `model.pth` of six bands, and such a scene to repeat. Each run has a process of its own, and
+is timed once its model is loaded. Two of the band files, and their SCL, have half the resolution.
 """
 
 import argparse
@@ -26,8 +26,8 @@ def write(path: Path, bands: np.ndarray, metres: int = 10) -> None:
     count, height, width = bands.shape
     with rasterio.open(
         path, "w", "GTiff", width, height, count, "EPSG:32633",
-        rasterio.Affine(metres, 0, 5e5, 0, -metres, 5e6), bands.dtype, tiled=True, compress="deflate",
-        zlevel=1,
+        rasterio.Affine(metres, 0, 5e5, 0, -metres, 5e6), bands.dtype, tiled=True,
+        compress="deflate", zlevel=1,
     ) as raster:  # fmt: skip
         raster.write(bands)
 

@@ -33,6 +33,7 @@ from .geo.source import NO_CLOUD_MASK, Clouds, open_source
 from .inference.export import Export, export_onnx
 from .inference.predictor import Numbers
 from .inference.scene import SceneOptions
+from .io.image_files import RASTER_SUFFIXES
 from .model_file import read_model
 from .ops import backend_problems, choose_backend
 from .prediction.batch import Predictions, VideoOptions, predict_images, predict_videos
@@ -40,7 +41,7 @@ from .prediction.inputs import find_rasters
 from .prediction.jobs import Prediction, PredictorOptions
 from .prediction.outputs import OutputOptions
 from .prediction.ray import Cluster
-from .prediction.video.frames import is_video
+from .prediction.video.frames import is_live, is_video
 from .prediction.video.objects import Polygon
 from .registry import with_scoped_names
 from .testing.benchmark import Settings, measure_apart
@@ -220,6 +221,11 @@ def predict(
     options = OutputOptions(overlay, confidence, polygons, min_size, scene)
     sources, out = list(map(str, _listed(inputs))), Path(out)
 
+    if any(
+        is_live(each) and each.partition("?")[0].lower().endswith(RASTER_SUFFIXES)
+        for each in sources
+    ):
+        raise InputError("Scenes are read from local files only; download that one first.")
     if any(map(is_video, sources)):
         for_scenes = replace(options, overlay=False, min_size=0) != OutputOptions() or ray
         if for_scenes or not all(map(is_video, sources)):

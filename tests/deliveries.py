@@ -91,7 +91,7 @@ def as_stack(folder, values, gap, random):
     return path.with_suffix(f".{suffix}")
 
 
-def as_safe(folder, values, gap, random=None):
+def as_safe(folder, values, gap):
     """Sentinel-2's Level 2A: the offset is in the metadata, and the gap is cloud."""
     root = folder / "S2B_MSIL2A_20240712T095549_N0510_R122_T33TWM_20240712T120000.SAFE"
     images, stem = root / "GRANULE/L2A_T33TWM/IMG_DATA", "T33TWM_20240712T095549"
@@ -119,7 +119,7 @@ def qa_pixel(gap):
     return np.where(gap, hidden, clear).astype("uint16")[None]
 
 
-def as_landsat(folder, values, gap, random=None):
+def as_landsat(folder, values, gap):
     root = folder / LANDSAT
     for name, band in zip(SPELLINGS["landsat"], encoded(values, "landsat"), strict=True):
         write(root / f"{LANDSAT}_{name}.TIF", band[None])
@@ -128,7 +128,7 @@ def as_landsat(folder, values, gap, random=None):
     return root
 
 
-def as_hls(folder, values, gap, random=None):
+def as_hls(folder, values, gap):
     root = folder / "HLS.S30.T33TWM.2024194T095549.v2.0"
     for name, band in zip(
         ["B02", "B03", "B04", "B8A", "B11", "B12"], values.astype("int16"), strict=True
@@ -139,7 +139,7 @@ def as_hls(folder, values, gap, random=None):
     return root
 
 
-def as_band_files(folder, values, gap, random=None):
+def as_band_files(folder, values, gap):
     """As from a STAC catalogue: named by colour, tagged, and on two grids."""
     for name, band in zip(SPELLINGS["common"], encoded(values, "reflectance") * ~gap, strict=True):
         path, tags = folder / f"scene/{name.lower()}.tif", {"encoding": "reflectance", "nodata": 0}
@@ -147,4 +147,10 @@ def as_band_files(folder, values, gap, random=None):
     return folder / "scene"
 
 
-PRODUCTS = as_safe, as_landsat, as_hls, as_band_files
+def as_masked_band_files(folder, values, gap):
+    for name, band in zip(BANDS, encoded(values, "counts"), strict=True):
+        write(folder / f"scene/lake_{name}.tif", band[None], mask=~gap if name == "B4" else None)
+    return folder / "scene"
+
+
+PRODUCTS = as_safe, as_landsat, as_hls, as_band_files, as_masked_band_files

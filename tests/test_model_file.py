@@ -32,6 +32,16 @@ def test_a_stored_model_of_format_1_gives_its_stored_mask(network):
     assert (predictor(FORMAT_1 / "picture.png") == stored).mean() >= 0.999
 
 
+def test_a_stored_model_of_format_2_matches_bands_by_name_and_obeys_tags():
+    pytest.importorskip("rasterio")
+    folder = FORMAT_1.with_name("format_2")
+    assert load_safely(folder / "hymambanet.pth")["meta"]["format_version"] == 2
+    predictor = Predictor(folder / "hymambanet.pth", "cpu", precision="float32")
+    stored = np.array(Image.open(folder / "hymambanet.png"))
+    assert 0.05 < stored.mean() < 0.95
+    assert (predictor(folder / "scene.tif") == stored).mean() >= 0.999
+
+
 def test_it_is_plain_data_that_stands_alone(trained):
     checkpoint = torch.load(trained.model, weights_only=True)
     meta = checkpoint["meta"]

@@ -64,7 +64,8 @@ def _summary(report: dict[str, Any]) -> str:
         return line
     smallest, largest = (f"{width}x{height}" for height, width in report["sizes"].values())
     sizes = smallest if smallest == largest else f"{smallest} to {largest}"
-    return f"{line}; {sizes}; {report['bands']} band(s), {report['pixel_type']}"
+    names = f" ({', '.join(report['band_names'])})" if report["band_names"] else ""
+    return f"{line}; {sizes}; {report['bands']} band(s){names}, {report['pixel_type']}"
 
 
 def _print_shares(report: dict[str, Any], splits: list[str]) -> None:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -58,16 +59,42 @@ def palette_of(raster: Any) -> np.ndarray | None:
     return np.array([colour[:3] for _, colour in sorted(raster.colormap(1).items())], np.uint8)
 
 
+def bands_with_masks(raster: Any, bands: Sequence[int]) -> list[int]:
+    """Enough of `bands` to read all their mask bands; nodata and alpha are not counted."""
+    every = [[flag.name for flag in flags] for flags in raster.mask_flag_enums]
+    own = [band for band in bands if not every[band - 1]]
+    return own + [band for band in bands if every[band - 1] == ["per_dataset"]][:1]
+
+
 def masked_out(
     raster: Any, bands: Sequence[int], window: Window, shape: tuple[int, int] | None = None
 ) -> Any:
-    """Where a mask band hides any of `bands`; False if there is none. Not by nodata or alpha."""
-    flags = {band: [flag.name for flag in raster.mask_flag_enums[band - 1]] for band in bands}
-    masked = [band for band in bands if not flags[band]]  # these have a mask of their own
-    masked += [band for band in bands if flags[band] == ["per_dataset"]][:1]
-    if not masked:
+    """Where a mask band hides any of `bands`; False if there is none."""
+    if not bands or not (masked := bands_with_masks(raster, bands)):
         return False
     return (raster.read_masks(masked, window=ranges(window), out_shape=shape) == 0).any(0)
+
+
+def read_thinned(
+    raster: Any, bands: Sequence[int], shape: tuple[int, int], piece: tuple[int, int]
+) -> np.ndarray:
+    """The whole raster in `shape`, read a `piece` of about that many pixels at a time.
+
+    In one call, GDAL would decode the whole file again for each band.
+    """
+    spans = []
+    for side, count, length in zip(raster.shape, shape, piece, strict=True):
+        cuts = [*range(0, count, max(length * count // side, 1)), count]
+        spans.append([(b - a, (a * side // count, b * side // count)) for a, b in pairwise(cuts)])
+    return np.block(
+        [
+            [
+                raster.read(list(bands), window=(rows, columns), out_shape=(height, width))
+                for width, columns in spans[1]
+            ]
+            for height, rows in spans[0]
+        ]
+    )
 
 
 def sample_shape(height: int, width: int, side: int = _SAMPLED_SIDE) -> tuple[int, int]:

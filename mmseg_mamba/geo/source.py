@@ -14,13 +14,19 @@ from .clouds import hidden, kind_of_mask, quality_kind
 from .grid import Grid, Window, ranges
 from .missing import Fill, at_nodata, find_fill, is_transparency, needs_every_band
 from .products import scene_stem
-from .rasters import masked_out, naming_errors, nearest_on, open_raster, palette_of, sample_shape
-from .stacks import SENSOR_TAG, open_stack, scaling_of
+from .rasters import (
+    bands_with_masks,
+    masked_out,
+    naming_errors,
+    nearest_on,
+    open_raster,
+    palette_of,
+    read_thinned,
+    sample_shape,
+)
+from .scaling import Scaling, are_fractions
+from .stacks import SENSOR_TAG, open_stack
 
-# Whole numbers that are tagged with so small a scale are reflectance. They are read as reflectance
-# x 10,000, which is how untagged scenes hold it, so that either kind suits the same model.
-REFLECTANCE_UNIT, _REFLECTANCE_SCALE = 10_000, 1e-3
-FRACTION_LIMIT = 10  # reflectance x 10,000 is far above this, and reflectance far below
 # In a tile, which marks all its gaps, and whose edge is not the scene's.
 EXACT_MASK_TAG = "gaps_are_marked"
 NO_CLOUD_MASK = "none"
@@ -33,7 +39,7 @@ _MISSION_TAGS = (
     "platform",
 )
 _COLOURS = ["red", "green", "blue"]
-LEAST_CACHE, _CHECKED_SIDE = 2**24, 512
+LEAST_CACHE, _PIECE = 2**24, 512
 
 
 class Clouds(NamedTuple):
@@ -51,15 +57,20 @@ class Clouds(NamedTuple):
 OWN_CLOUDS = Clouds()
 
 
+class _CloudMask(NamedTuple):
+    path: Path
+    raster: Any
+    band: int
+    kind: str | None
+    listed: Sequence[float] | None
+
+
 class Encoding(NamedTuple):
-    """What a scene says of the bands that were read."""
+    """What is known of the bands that were read."""
 
     names: BandNames | None
-    scaling: (
-        Sequence[tuple[float, float]] | None
-    )  # from the stored values to ours; None if untagged
-    units: Sequence[int]  # ours are the physical values times these
-    are_fractions: bool  # it holds floats on the scale of reflectance
+    scaling: Scaling | None  # by the file's tags, whether or not they were obeyed
+    holds_fractions: bool
     fill: float | None
 
 
@@ -90,7 +101,7 @@ class SceneSource:
         self.whole = slice(0, raster.height), slice(0, raster.width)
         self._sample_shape = sample_shape(*raster.shape)
         self._samples: dict[int, np.ndarray] = {}
-        self._clouds: tuple[Path, Any, str | None, Sequence[float] | None] | None = None
+        self._clouds: _CloudMask | None = None
         if any("complex" in kind for kind in raster.dtypes):
             raise InputError(f"{path} holds complex numbers; take their amplitude first.")
         flags = [b for b in raster.indexes if quality_kind(raster.descriptions[b - 1])]
@@ -102,6 +113,10 @@ class SceneSource:
         # A band that is read as data masks nothing.
         self.alphas = [band for band in alphas if band not in self.bands]
         self.quality = next((band for band in flags if band not in self.bands), None)
+        self.scaling = Scaling.of(raster, self.bands) if self.palette is None else None
+        if self.scaling and request.scaled and not self.scaling.is_usable:
+            raise InputError(f"{path} is tagged with a scale of 0, or one that is no number.")
+        self.masked_bands = bands_with_masks(raster, self.bands)
         self.dtype = np.result_type(*(raster.dtypes[band - 1] for band in self.bands))
         own = raster.nodatavals if request.nodata is None else [request.nodata] * raster.count
         self.nodata = dict(zip(raster.indexes, own, strict=True))
@@ -129,54 +144,36 @@ class SceneSource:
             bands = band_numbers(request.bands, raster.count, self.path)
         else:
             bands = list(raster.indexes) if request.band_count == raster.count else self.data_bands
-        if request.names and raster.count == 1 < len(request.names.names) and self.palette is None:
+        # One band of a satellite's is no grey photo, to be repeated for a model of three.
+        is_photo = raster.dtypes[0] == "uint8" or not self.grid.is_placed
+        needed = request.band_count or 1
+        if raster.count == 1 < needed and self.palette is None and (request.names or not is_photo):
             raise InputError(
-                f"{self.path} has one band, but {', '.join(request.names.names)} are needed. If "
-                "each band has a file, give their folder."
+                f"{self.path} has one band, but {needed} are needed. If each band has a file, give "
+                "their folder."
             )
         if own is None or not set(bands) <= set(self.data_bands):
             return bands, None
         return bands, own.at([self.data_bands.index(band) for band in bands])
 
     def use_clouds(self, path: Path, raster: Any, values: Sequence[float] | None) -> None:
-        flags = [b for b in raster.indexes if quality_kind(raster.descriptions[b - 1])]
-        if raster.count > 1 and not flags[:1] == [1] and raster.dtypes[0] != "uint8":
-            raise InputError(f"{path} is no cloud mask: it has {raster.count} bands.")
-        sample = raster.read(1, out_shape=sample_shape(*raster.shape))
-        kind = kind_of_mask([raster.descriptions[0], path.stem], np.nan_to_num(sample))
-        self._clouds, self.quality = (path, raster, kind, values), None
+        band = next((b for b in raster.indexes if quality_kind(raster.descriptions[b - 1])), 1)
+        sample = np.nan_to_num(raster.read(band, out_shape=sample_shape(*raster.shape)))
+        kind = kind_of_mask([raster.descriptions[band - 1], path.stem], sample)
+        self._clouds, self.quality = _CloudMask(path, raster, band, kind, values), None
 
     @cached_property
     def encoding(self) -> Encoding:
-        tagged = [scaling_of(self.raster, band) for band in self.bands]
-        is_wide = self.dtype.kind in "iu" and self.dtype.itemsize > 1
-        units = [
-            REFLECTANCE_UNIT if is_wide and 0 < s <= _REFLECTANCE_SCALE else 1 for s, _ in tagged
-        ]
-        # Rounded, so that a scale of 0.0001 gives exactly the stored values.
-        scaling = [
-            (float(f"{scale * unit:.7g}"), float(f"{offset * unit:.7g}"))
-            for (scale, offset), unit in zip(tagged, units, strict=True)
-        ]
-        is_tagged = set(tagged) != {(1, 0)} and self.palette is None
-        if (
-            is_tagged
-            and self.request.scaled
-            and not all(s and np.isfinite(s + o) for s, o in tagged)
-        ):
-            raise InputError(f"{self.path} is tagged with a scale of 0, or one that is no number.")
-        are_fractions = False
+        holds_fractions = False
         if self.dtype.kind == "f":
-            sample = self._sample(self.bands)[:, ::4, ::4]
-            scale, offset = np.array(scaling).T[..., None, None]
-            present = ~at_nodata(sample, [self.nodata[band] for band in self.bands])
-            present &= np.isfinite(sample).all(0) & (
-                sample != (self.fill.value if self.fill else 0)
-            ).any(0)
-            values = np.abs(sample * scale + offset)[:, present]
-            are_fractions = bool(values.size and np.median(values) < FRACTION_LIMIT)
+            stored = self._sample(self.bands)
+            present = ~self._gaps(stored, self.whole, self._sample_shape)
+            holds_fractions = are_fractions(self._scaled(stored)[:, present])
         fill = self.fill.value if self.fill else None
-        return Encoding(self.names, scaling if is_tagged else None, units, are_fractions, fill)
+        return Encoding(self.names, self.scaling, holds_fractions, fill)
+
+    def _scaled(self, stored: np.ndarray) -> np.ndarray:
+        return self.scaling.apply(stored) if self.scaling and self.request.scaled else stored
 
     @cached_property
     def fill(self) -> Fill | None:
@@ -189,7 +186,7 @@ class SceneSource:
             return None
         if self.dtype == np.uint8:
             # A photo's sky may be white; and a file that marks its gaps means its black.
-            is_marked = self.alphas or raster.mask_flag_enums[0][0].name != "all_valid"
+            is_marked = self.alphas or self.masked_bands or raster.nodata is not None
             if is_marked or not self.grid.is_placed:
                 return None
             bands = self.data_bands
@@ -220,11 +217,16 @@ class SceneSource:
     def _decode(
         self, bands: Sequence[int], window: Window, shape: tuple[int, int] | None
     ) -> np.ndarray:
-        part = {"window": ranges(window), "out_shape": shape}
+        raster = self.raster
+        if len({raster.dtypes[band - 1] for band in bands}) > 1:
+            return np.concatenate([self._decode([band], window, shape) for band in bands])
         with naming_errors(self.path):
-            if len({self.raster.dtypes[band - 1] for band in bands}) == 1:
-                return self.raster.read(list(bands), **part)
-            return np.stack([self.raster.read(band, **part) for band in bands])
+            if shape in (None, raster.shape) or window != self.whole:
+                return raster.read(list(bands), window=ranges(window), out_shape=shape)
+            height, width = self.decoded[0].block_shapes[0]
+            is_striped = width >= self.decoded[0].width
+            piece = (height, raster.width) if is_striped else (max(height, _PIECE),) * 2
+            return read_thinned(raster, bands, shape or raster.shape, piece)
 
     def read_stored(
         self, window: Window | None = None, shape: tuple[int, int] | None = None
@@ -254,7 +256,7 @@ class SceneSource:
         if self.alphas:
             missing |= ~(self._stored(self.alphas, window, shape) > 0).all(0)
         with naming_errors(self.path):
-            return missing | masked_out(self.raster, self.bands, window, shape)
+            return missing | masked_out(self.raster, self.masked_bands, window, shape)
 
     def _cloudy(self, window: Window, shape: tuple[int, int] | None) -> np.ndarray | None:
         if self.quality is not None:
@@ -262,41 +264,33 @@ class SceneSource:
             return hidden(self._stored([self.quality], window, shape)[0], kind, None)
         if self._clouds is None:
             return None
-        _, raster, kind, listed = self._clouds
-        values, outside = nearest_on(self.grid.part(window).thinned(shape), raster, [1])
-        return hidden(values[..., 0], kind, listed) | outside
+        _, raster, band, kind, listed = self._clouds
+        values, outside = nearest_on(self.grid.part(window).thinned(shape), raster, [band])
+        return hidden(values.data[..., 0], kind, listed) | outside
 
     def read(
         self, window: Window | None = None, shape: tuple[int, int] | None = None
     ) -> np.ndarray:
         """`(H, W, bands)`, scaled if that was asked for; a masked array if any data is missing."""
         stored, missing = self.read_stored(window, shape)
-        scaling = self.encoding.scaling if self.request.scaled else None
-        if self.palette is not None:
-            pixels = self.palette[stored[0]]
-            if self.request.bands:
-                pixels = pixels[..., np.subtract(band_numbers(self.request.bands, 3, self.path), 1)]
-        elif scaling:
-            scale, offset = np.array(scaling, np.float32).T[..., None, None]
-            with np.errstate(over="ignore"):  # of a nodata value
-                pixels = np.stack(stored.astype(np.float32) * scale + offset, -1)
+        if self.palette is None:
+            pixels = np.stack(list(self._scaled(stored)), -1)
         else:
-            pixels = np.stack(list(stored), -1)
-        return (
-            np.ma.array(pixels, mask=missing[..., None].repeat(pixels.shape[2], 2))
-            if missing.any()
-            else pixels
-        )
+            colours = band_numbers(self.request.bands or [1, 2, 3], 3, self.path)
+            pixels = self.palette[:, np.subtract(colours, 1)][stored[0]]
+        if not missing.any():
+            return pixels
+        return np.ma.array(pixels, mask=missing[..., None].repeat(pixels.shape[2], 2))
 
     def check_some_is_clear(self) -> None:
         """Raise if the cloud mask hides all that the scene has."""
         if self.quality is None and self._clouds is None:
             return
-        for window in self.grid.windows(_CHECKED_SIDE, _CHECKED_SIDE):
+        for window in self.grid.windows(_PIECE, _PIECE):
             if not np.all(self._cloudy(window, None)) and not self.read_stored(window)[1].all():
                 return
         mask = (
-            self._clouds[0]
+            self._clouds.path
             if self._clouds
             else f"Its {self.raster.descriptions[(self.quality or 0) - 1]} band"
         )

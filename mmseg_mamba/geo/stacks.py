@@ -15,12 +15,12 @@ from .clouds import quality_kind
 from .grid import Grid
 from .local import referenced_files
 from .products import Product, product_at
-from .rasters import open_raster, open_subdataset
+from .rasters import bands_with_masks, open_raster, open_subdataset
+from .scaling import UNSCALED, scaling_of
 
 SENSOR_TAG = "sensor"
 
 _MOST_BANDS, _MOST_VALUES_IN_PAGES = 512, 2**29
-_UNSCALED = 1.0, 0.0
 
 
 class _Layer(NamedTuple):
@@ -29,18 +29,6 @@ class _Layer(NamedTuple):
     name: str | None
     scaling: tuple[float, float]
     nodata: float | None
-
-
-def scaling_of(raster: Any, band: int) -> tuple[float, float]:
-    """The scale and offset: GDAL's, or else those in netCDF's spelling, as xarray and HLS write."""
-    own = raster.scales[band - 1], raster.offsets[band - 1]
-    if own != _UNSCALED:
-        return own
-    tags = raster.tags() | raster.tags(band)
-    try:
-        return float(tags.get("scale_factor", 1)), float(tags.get("add_offset", 0))
-    except ValueError:
-        return own
 
 
 def scene_files(path: Path) -> list[Path]:
@@ -64,6 +52,8 @@ def open_stack(path: Path) -> Iterator[tuple[Any, list[Any]]]:
             yield raster, [layer.raster for layer in layers]
             return
         raster = stack.enter_context(open_raster(path))
+        if raster.driver == "SENTINEL2":  # which knows nothing of the offset
+            raise InputError(f"{path} is a Sentinel-2 product: give its unpacked .SAFE folder.")
         if raster.driver == "VRT":
             yield raster, list(_first_sources(path, stack)) or [raster]
         elif shape := _shape_with_rows_as_pages(raster):
@@ -87,7 +77,7 @@ def _product_layers(product: Product, stack: ExitStack) -> list[_Layer]:
     for name, path in product.bands.items():
         raster = stack.enter_context(open_raster(path))
         scaling = scaling_of(raster, 1)
-        if scaling == _UNSCALED:
+        if scaling == UNSCALED:
             scaling = stated.get(name, scaling)
         nodata = fill if raster.nodata is None and not quality_kind(name) else raster.nodata
         layers.append(_Layer(raster, 1, name, scaling, nodata))
@@ -174,11 +164,15 @@ def _stacked(layers: Sequence[_Layer], path: Path, sensor: str | None) -> Iterat
         facts = {"Description": name, "NoDataValue": nodata, "Scale": scale, "Offset": offset}
         for tag in (tag for tag in facts if facts[tag] is not None):
             _add(band, tag, facts[tag])
-        source = _add(band, "SimpleSource")
-        _add(source, "SourceFilename", raster.name, relativeToVRT=0)
-        _add(source, "SourceBand", index)
-        _add(source, "SrcRect", xOff=0, yOff=0, xSize=own.width, ySize=own.height)
-        _add(source, "DstRect", xOff=left, yOff=top, xSize=right - left, ySize=bottom - top)
+        filled: dict[object, Any] = {index: band}
+        if bands_with_masks(raster, [index]):
+            filled[f"mask,{index}"] = _add(_add(band, "MaskBand"), "VRTRasterBand", dataType="Byte")
+        for source_band, target in filled.items():
+            source = _add(target, "SimpleSource")
+            _add(source, "SourceFilename", raster.name, relativeToVRT=0)
+            _add(source, "SourceBand", source_band)
+            _add(source, "SrcRect", xOff=0, yOff=0, xSize=own.width, ySize=own.height)
+            _add(source, "DstRect", xOff=left, yOff=top, xSize=right - left, ySize=bottom - top)
     with (
         rasterio.MemoryFile(ElementTree.tostring(root, "utf-8"), ext=".vrt") as memory,
         memory.open() as stacked,

@@ -171,6 +171,7 @@ def _add_ends(
     metadata = {
         "classes": card.classes,
         "palette": card.palette,
+        "band_names": card.input.band_names,
         CARD_KEY: card.as_meta(),
         HEAD_KEY: {"threshold": threshold, "align_corners": network.align_corners},
     }

@@ -7,8 +7,9 @@ from itertools import combinations
 
 import numpy as np
 
-from ..geo.bands import Band, BandRequest
-from ..geo.source import FRACTION_LIMIT, fill_notice
+from ..geo.bands import Band, BandRequest, common_name
+from ..geo.scaling import are_fractions
+from ..geo.source import fill_notice
 from ..input_spec import InputSpec
 from ..io.images import EIGHT_BIT, FLOATING, INTEGER, LoadedImage
 from ..utils.errors import InputError
@@ -52,14 +53,10 @@ class InputAdapter:
         own = own if self.bands is None else own._replace(bands=self.bands, names=None)
         return own._replace(scaled=own.scaled and not self._rescales, nodata=self.nodata)
 
-    @property
+    @cached_property
     def _expects_fractions(self) -> bool:
-        means = self.spec.band_means
-        return (
-            self.spec.pixel_type == FLOATING
-            and means is not None
-            and bool(np.median(np.abs(means)) < FRACTION_LIMIT)
-        )
+        means = np.array(self.spec.band_means or [])
+        return self.spec.pixel_type == FLOATING and are_fractions(means)
 
     def convert(self, image: LoadedImage, source: object) -> LoadedImage:
         """`image`, which has the model's bands, on the model's scale."""
@@ -76,11 +73,13 @@ class InputAdapter:
         # Where tags give one side's units, the other side's size tells reflectance from counts.
         if encoding and self.spec.obeys_tags and {image.pixel_type, wanted} == {INTEGER, FLOATING}:
             units = (
-                self.spec.band_units if wanted == INTEGER else encoding.scaling and encoding.units
+                self.spec.band_units
+                if wanted == INTEGER
+                else encoding.scaling and encoding.scaling.units
             )
             if units:
                 factor = np.array(units, np.float32)
-                factor **= encoding.are_fractions - self._expects_fractions
+                factor **= encoding.holds_fractions - self._expects_fractions
                 return image._replace(pixels=image.pixels * factor, pixel_type=wanted)
         advice = self._advice_from_tags(image) or "Map them to that scale with --scale and --offset"
         raise InputError(
@@ -93,9 +92,8 @@ class InputAdapter:
         encoding = image.encoding
         if not encoding or not encoding.scaling or self.spec.obeys_tags or self._rescales:
             return None
-        scale, offset = np.array(encoding.scaling).T / (
-            encoding.units if self._expects_fractions else 1
-        )
+        *tags, units = np.array(encoding.scaling)
+        scale, offset = np.array(tags) / (units if self._expects_fractions else 1)
         return scale, offset
 
     def _advice_from_tags(self, image: LoadedImage) -> str | None:
@@ -113,51 +111,68 @@ class InputAdapter:
 
     def warnings(self, sample: LoadedImage) -> list[str]:
         """What was assumed of a converted image, and how it differs from the training data."""
-        fill = sample.encoding.fill if sample.encoding else None
-        warnings = [] if fill is None else [fill_notice(fill)]
+        warnings, encoding = [], sample.encoding
+        if encoding and encoding.fill is not None:
+            warnings.append(fill_notice(encoding.fill))
+        names = encoding.names if encoding else None
+        if names and self.bands is None and not (self.spec.band_names or self.spec.bands):
+            colours = [common_name(name, names.sensor) for name in names.names]
+            if self.spec.pixel_type == EIGHT_BIT and colours == ["blue", "green", "red"]:
+                warnings.append("it is read as blue, green and red; for RGB, give --bands 3 2 1")
         step = max(sample.pixels.shape[:2]) // _SAMPLED_SIDE + 1
         pixels = sample.pixels[::step, ::step].reshape(-1, self.spec.band_count)
         pixels = pixels[~np.isnan(pixels[:, 0])]
         if self.spec.band_means is None or not len(pixels):
             return warnings
-        means, usual = pixels.mean(0, np.float64), np.array(self.spec.band_means)
-        deviations = np.maximum(self.spec.band_deviations or 0, 1e-12)
-        names = sample.encoding.names.names if sample.encoding and sample.encoding.names else ()
-        numbers = list(
-            names if len(names) == len(means) else self.request.bands or range(1, len(means) + 1)
+        means = pixels.mean(0, np.float64)
+        numbers = self.request.bands or range(1, len(means) + 1)
+        unusual = self._unusual(
+            means, names.names if names and len(names.names) == len(means) else numbers
         )
-        far = [
-            f"band {number} averages {mean:.4g}; in training, {typical:.4g} ± {deviation:.3g}"
-            for number, mean, typical, deviation in zip(
-                numbers, means, usual, deviations, strict=True
-            )
-            if abs(mean - typical) > _FAR * deviation
+        return warnings + unusual + self._better_scaling(sample, means, bool(unusual))
+
+    def _deviations_off(self, means: np.ndarray) -> np.ndarray:
+        deviations = np.maximum(self.spec.band_deviations or 0, 1e-12)
+        return (means - np.array(self.spec.band_means)) / deviations
+
+    def _unusual(self, means: np.ndarray, labels: Sequence[Band]) -> list[str]:
+        usual, deviations = (
+            self.spec.band_means or (),
+            self.spec.band_deviations or [0] * len(means),
+        )
+        warnings = [
+            f"band {labels[i]} averages {means[i]:.4g}; "
+            f"in training, {usual[i]:.4g} ± {deviations[i]:.3g}"
+            for i, off in enumerate(self._deviations_off(means))
+            if abs(off) > _FAR
         ]
-        warnings += far
-
-        def distance(values: np.ndarray) -> float:
-            return float(np.abs((values - usual) / deviations).mean())
-
-        if (tags := self._unapplied_tags(sample)) and distance(
-            means * tags[0] + tags[1]
-        ) < distance(means):
-            warnings += filter(None, [self._advice_from_tags(sample)])
-        elif far and self.request.scaled and sample.encoding and sample.encoding.scaling:
-            scale, offset = np.array(sample.encoding.scaling).T
-            if distance((means - offset) / scale) < distance(means) / 2:
-                warnings.append(
-                    "its stored values are more like the training data's than those that its "
-                    "tags give; --scale 1 reads them"
-                )
-
-        def misfit(values: np.ndarray) -> float:
-            """How unevenly the bands differ from training. A brighter scene moves them all
-            alike."""
-            return float(np.std((values - usual) / deviations))
-
-        for i, j in combinations(range(len(means)), 2):
+        # How unevenly the bands differ from training. A brighter scene moves them all alike.
+        misfit = self._deviations_off(means).std()
+        for i, j in combinations(range(len(means)), 2) if misfit > 0.4 else ():
             swapped = means.copy()
             swapped[[i, j]] = means[[j, i]]
-            if misfit(means) > 0.4 and misfit(swapped) < misfit(means) / 3:
-                warnings.append(f"bands {numbers[i]} and {numbers[j]} look swapped")
+            if self._deviations_off(swapped).std() < misfit / 3:
+                warnings.append(f"bands {labels[i]} and {labels[j]} look swapped")
         return warnings
+
+    def _better_scaling(
+        self, sample: LoadedImage, means: np.ndarray, is_unusual: bool
+    ) -> list[str]:
+        """Say so if the file's tags would suit a model that ignores them, or don't suit one."""
+
+        def distance(values: np.ndarray) -> float:
+            return float(np.abs(self._deviations_off(values)).mean())
+
+        scaling, advice = (
+            sample.encoding and sample.encoding.scaling,
+            self._advice_from_tags(sample),
+        )
+        if advice and (tags := self._unapplied_tags(sample)):
+            return [advice] if distance(means * tags[0] + tags[1]) < distance(means) else []
+        if is_unusual and scaling and self.request.scaled:
+            stored = (means - scaling.offsets) / scaling.scales
+            if distance(stored) < distance(means) / 2:
+                return [
+                    "its stored values suit the model better than its tags do; --scale 1 reads them"
+                ]
+        return []

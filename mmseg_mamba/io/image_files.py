@@ -50,7 +50,7 @@ def is_raster(path: Path) -> bool:
     if suffix in RASTER_SUFFIXES or (not path.is_file() and product_at(path)):
         return True
     if suffix not in PHOTO_SUFFIXES:
-        return not _is_photo(path) and _grid_of(path) is not None
+        return path.is_file() and not _is_photo(path)
     endings = [f"{suffix[:2]}{suffix[-1]}w", f"{suffix}w", ".wld", f"{path.suffix}.aux.xml"]
     has_sidecar = any(path.with_suffix(e).exists() for e in [*endings, *map(str.upper, endings)])
     return has_sidecar and (grid := _grid_of(path)) is not None and grid.is_placed
@@ -117,9 +117,7 @@ def open_photo(path: Path) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise _too_large(path) from None
     except UnidentifiedImageError:
-        raise InputError(
-            f"{path} is not a JPEG, PNG, BMP, GIF, WebP or TIFF image, nor any other raster."
-        ) from None
+        raise InputError(f"{path} is not a JPEG, PNG, BMP, GIF, WebP or TIFF image.") from None
     except InputError:
         raise
     except (OSError, SyntaxError, ValueError, EOFError, struct.error, cv2.error) as error:

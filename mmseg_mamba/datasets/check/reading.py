@@ -108,7 +108,7 @@ def _image_facts(image: LoadedImage, region: tuple[slice, ...]) -> dict[str, Any
     blank = moments is None or not any(moments[1])
     said: dict[str, Any] = {}
     if encoding := image.encoding:
-        said = {"band_units": encoding.scaling and list(encoding.units), "fill": encoding.fill}
+        said = {"band_units": encoding.scaling and encoding.scaling.units, "fill": encoding.fill}
         if encoding.names and len(encoding.names.names) == bands:
             said |= {"band_names": list(encoding.names.names), "sensor": encoding.names.sensor}
     return said | {

@@ -29,6 +29,7 @@ def report_of(root: Path, survey: Survey | None) -> dict[str, Any]:
         "images": {split: len(part) for split, part in readings.items()},
         "sizes": sizes or None,
         "bands": survey.band_count if survey and shapes else None,
+        "band_names": list(survey.request.names.names) if survey and survey.request.names else None,
         "pixel_type": survey.pixel_type if survey and shapes else None,
         "classes": dict(zip(names, map(list, legend.values), strict=True)) if legend else {},
         "ignore": list(legend.ignore) if legend else [],

@@ -214,11 +214,10 @@ class SceneLabels:
         for file in self.files:
             with open_raster(file) as raster:
                 self.grids[file] = Grid.of(raster)
+                is_all_valid = [flag.name for flag in raster.mask_flag_enums[0]] == ["all_valid"]
                 if raster.nodata is not None:
                     blank_labels.add(self.legend.claims.get(raster.nodata, self.blank))
-                elif (
-                    raster.mask_flag_enums[0][0].name != "all_valid" or "float" in raster.dtypes[0]
-                ):
+                elif not is_all_valid or "float" in raster.dtypes[0]:
                     blank_labels.add(self.blank)
         return bool(blank_labels - {IGNORED})
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from ...geo.grid import Grid, Window
 from ...geo.maps import place
+from ...geo.scaling import scaling_of
 from ...geo.source import EXACT_MASK_TAG, SceneSource
-from ...geo.stacks import SENSOR_TAG, scaling_of
+from ...geo.stacks import SENSOR_TAG
 from ...utils.labels import IGNORED
 
 
@@ -44,7 +45,7 @@ def write_image(path: Path, source: SceneSource, window: Window) -> None:
         if source.names:
             tile.descriptions = source.names.names
             tile.update_tags(**{SENSOR_TAG: source.names.sensor or ""})
-        if source.encoding.scaling:
+        if source.scaling:
             scaling = [scaling_of(source.raster, band) for band in source.bands]
             tile.scales, tile.offsets = zip(*scaling, strict=True)
         if source.palette is not None:
