@@ -6,6 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from ..utils.errors import InputError
+from ..utils.files import real_path
 
 _REMOTE_DRIVERS = {
     "DAAS", "DERIVED", "ECRGTOC", "EEDA", "EEDAI", "GTI", "HTTP", "JPIPKAK", "KMLSUPEROVERLAY",
@@ -39,7 +40,7 @@ def _head(path: Path) -> bytes:
 
 def referenced_files(path: Path) -> list[Path]:
     """The files that a VRT reads, also through other VRTs. Raises if one is on the network."""
-    found, pending = {path.resolve(): path}, [path]
+    found, pending = {real_path(path): path}, [path]
     while pending:
         vrt = pending.pop()
         head = _head(vrt)
@@ -61,8 +62,8 @@ def referenced_files(path: Path) -> list[Path]:
                 raise _remote(path, name)
             is_relative = {k.lower(): v for k, v in element.items()}.get("relativetovrt") == "1"
             source = vrt.parent / name if is_relative else Path(name)
-            if source.is_file() and source.resolve() not in found:
-                found[source.resolve()] = source
+            if source.is_file() and real_path(source) not in found:
+                found[real_path(source)] = source
                 pending.append(source)
     return list(found.values())[1:]
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..utils.errors import InputError
 from .grid import Window
 
-_SENTINEL = 999  # a fill below minus this, or one of all nines above it, is no measurement
+_SENTINELS = (0, -999, -9999, -99999, -999999, 9999, -32768, -32767, 32767, 65535)
 _LEAST_EDGE, _LEAST_EDGE_SHARE = 8, 0.02
 
 
@@ -72,8 +72,8 @@ class Fill(NamedTuple):
 
 
 def _is_extreme(value: float, dtype: np.dtype) -> bool:
-    limit = np.iinfo(dtype).max if dtype.kind in "iu" else np.inf
-    return value in (0, limit, 9999, 32767, 65535) or value <= -_SENTINEL or value >= 1e30
+    limits = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else ()
+    return value in (*_SENTINELS, *limits) or abs(value) >= 1e30
 
 
 def find_fill(sample: np.ndarray, ends: Sequence[np.ndarray], is_whole: bool) -> Fill | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..utils.errors import InputError
+from ..utils.files import real_path
 from .bands import LANDSAT_7, LANDSAT_8, band_number, common_name, sensor_of, spectral_rank
 from .clouds import quality_kind
 from .rasters import open_raster
@@ -138,4 +139,7 @@ def product_at(path: Path) -> Product | None:
 
 def scene_stem(path: Path) -> str:
     """A scene's name in outputs and in `{stem}`. A product's name may hold dots."""
-    return path.stem if path.is_file() else re.sub(r"(?i)\.SAFE$", "", path.resolve().name)
+    if not path.is_dir() and (path.is_file() or path.is_symlink()):
+        return path.stem
+    name = real_path(path).name if path.name in ("", "..") else path.name
+    return re.sub(r"(?i)\.SAFE$", "", name)

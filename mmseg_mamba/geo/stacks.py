@@ -1,6 +1,7 @@
 """Opens a scene as one raster, whether its bands lie in one file, in its pages or in many files."""
 
 import json
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -10,17 +11,19 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ..utils.errors import InputError
+from ..utils.jpeg import decode_jpeg
 from .bands import common_name
 from .clouds import quality_kind
 from .grid import Grid
 from .local import referenced_files
+from .maps import place
 from .products import Product, product_at
 from .rasters import bands_with_masks, open_raster, open_subdataset
 from .scaling import UNSCALED, scaling_of
 
 SENSOR_TAG = "sensor"
 
-_MOST_BANDS, _MOST_VALUES_IN_PAGES = 512, 2**29
+_MOST_BANDS, _MOST_VALUES_AT_ONCE = 512, 2**29
 
 
 class _Layer(NamedTuple):
@@ -56,8 +59,12 @@ def open_stack(path: Path) -> Iterator[tuple[Any, list[Any]]]:
             raise InputError(f"{path} is a Sentinel-2 product: give its unpacked .SAFE folder.")
         if raster.driver == "VRT":
             yield raster, list(_first_sources(path, stack)) or [raster]
+        elif (pixels := _as_any_photo(raster, path)) is not None:
+            copy = stack.enter_context(in_memory(pixels, Grid.of(raster), raster.nodata))
+            yield copy, [copy]
         elif shape := _shape_with_rows_as_pages(raster):
-            yield stack.enter_context(_from_row_pages(raster, path, shape)), [raster]
+            copy = stack.enter_context(in_memory(_from_row_pages(raster, path, shape)))
+            yield copy, [copy]
         elif layers := _subdataset_layers(raster, path, stack):
             yield stack.enter_context(_stacked(layers, path, None)), [layers[0].raster]
         else:
@@ -115,18 +122,41 @@ def _shape_with_rows_as_pages(raster: Any) -> list[int] | None:
     return shape if is_paged and shape[2] < shape[0] else None
 
 
+def _from_row_pages(raster: Any, path: Path, shape: Sequence[int]) -> np.ndarray:
+    if np.prod(shape) > _MOST_VALUES_AT_ONCE:
+        raise InputError(f"{path} has a page for each row, and is too large for that.")
+    pixels = np.empty(shape, raster.dtypes[0])
+    for number, row in enumerate(pixels, 1):
+        with open_subdataset(f"GTIFF_DIR:{number}:{path.absolute()}", path) as page:
+            row[:] = page.read(1)
+    return pixels.transpose(2, 0, 1)
+
+
+def _as_any_photo(raster: Any, path: Path) -> np.ndarray | None:
+    """A JPEG's bands as they are without a world file; GDAL's decoder gives other colours."""
+    is_small = raster.count * raster.height * raster.width <= _MOST_VALUES_AT_ONCE
+    if raster.driver != "JPEG" or not is_small or bands_with_masks(raster, [1]):
+        return None
+    pixels = decode_jpeg(path, path.read_bytes(), "GRAY" if raster.count == 1 else "RGB")
+    return None if pixels is None else pixels.transpose(2, 0, 1)
+
+
 @contextmanager
-def _from_row_pages(raster: Any, path: Path, shape: Sequence[int]) -> Iterator[Any]:
+def in_memory(
+    bands: np.ndarray, grid: Grid | None = None, nodata: float | None = None
+) -> Iterator[Any]:
+    """A raster of `(bands, H, W)`, which is open for changes."""
     import rasterio
 
-    height, width, count = shape
-    if height * width * count > _MOST_VALUES_IN_PAGES:
-        raise InputError(f"{path} has a page for each row, and is too large for that.")
-    with rasterio.open("", "w+", "MEM", width, height, count, dtype=raster.dtypes[0]) as whole:
-        for row in range(height):
-            with open_subdataset(f"GTIFF_DIR:{row + 1}:{path.absolute()}", path) as page:
-                whole.write(page.read(1).T[:, None], window=((row, row + 1), (0, width)))
-        yield whole
+    count, height, width = bands.shape
+    warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
+    with rasterio.open(
+        "", "w+", "MEM", width, height, count, dtype=bands.dtype, nodata=nodata
+    ) as raster:
+        if grid is not None:
+            place(raster, grid)
+        raster.write(bands)
+        yield raster
 
 
 def _add(parent: Any, tag: str, text: object = None, **attributes: object) -> Any:

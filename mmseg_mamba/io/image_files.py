@@ -1,7 +1,6 @@
 """Finding and opening image files, with errors that name the file."""
 
 import os
-import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import cv2
-import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ..geo.grid import Grid
@@ -39,7 +37,6 @@ IMAGE_SUFFIXES = (*PHOTO_SUFFIXES, *RASTER_SUFFIXES)
 # Images are read whole. This admits a 100-megapixel camera and a full Sentinel-2 tile.
 MAX_PIXELS = 125_000_000
 
-_SCAN_MARKERS, _HARMLESS_BYTES = [f"d{n}" for n in (*range(8), 9)], 8  # restarts, and the end
 JPEG_FORMATS = ("JPEG", "MPO")
 _PHOTO_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF")
 
@@ -124,30 +121,6 @@ def open_photo(path: Path) -> Iterator[Image.Image]:
         raise InputError(
             f"{path} can't be read: {getattr(error, 'strerror', 0) or error}."
         ) from None
-
-
-def decode_jpeg(path: Path, content: bytes, colours: str) -> np.ndarray | None:
-    """Decode to "RGB" or "GRAY", refusing damaged data, which OpenCV and Pillow paint over.
-
-    None for a file that is only unusual, and that those can read.
-    """
-    import simplejpeg
-
-    try:
-        return simplejpeg.decode_jpeg(content, colours, strict=True)
-    except ValueError as error:
-        if _means_damage(str(error), content):
-            raise InputError(f"{path} is cut off or damaged: {error}.") from None
-        return None
-
-
-def _means_damage(complaint: str, content: bytes) -> bool:
-    if surplus := re.search(r"(\d+) extraneous bytes before marker 0x(\w+)", complaint):
-        # Some cameras pad their data, and some leave a few bytes over.
-        count, end = int(surplus[1]), content.rfind(b"\xff\xd9")
-        is_padding = len(set(content[end - count : end])) == 1
-        return surplus[2] in _SCAN_MARKERS and count > _HARMLESS_BYTES and not is_padding
-    return bool(re.search("(?i)corrupt|premature end|marker|bogus|file structure", complaint))
 
 
 def orientation_of(photo: Image.Image) -> int:

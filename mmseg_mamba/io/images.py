@@ -12,10 +12,10 @@ from ..geo.grid import Grid, Window
 from ..geo.missing import at_nodata, is_transparency
 from ..geo.source import Encoding, SceneSource, open_source
 from ..utils.errors import InputError
+from ..utils.jpeg import decode_jpeg
 from .image_files import (
     JPEG_FORMATS,
     check_size,
-    decode_jpeg,
     is_raster,
     open_photo,
     orientation_of,

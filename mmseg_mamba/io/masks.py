@@ -8,8 +8,9 @@ from PIL import ImageOps
 
 from ..geo.rasters import masked_out, open_raster, palette_of
 from ..utils.errors import InputError
+from ..utils.jpeg import decode_jpeg
 from ..utils.runs import find_runs
-from .image_files import JPEG_FORMATS, RASTER_SUFFIXES, check_size, decode_jpeg, open_photo
+from .image_files import JPEG_FORMATS, RASTER_SUFFIXES, check_size, open_photo
 
 # A number, or a colour as "#RRGGBB". A grey is always its number, so both spellings match.
 Value = int | float | str

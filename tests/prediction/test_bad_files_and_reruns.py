@@ -127,7 +127,7 @@ def test_a_videos_results_last_until_new_ones_are_whole(per_pixel, tmp_path, mon
 def water_pixels(out):
     with (out / "areas.csv").open(newline="") as file:
         rows = [row for row in csv.DictReader(file) if row["class"] == "water"]
-    return {row["scene"]: int(row["pixels"]) for row in rows}
+    return {row["scene"]: int(row["pixels"]) for row in rows if row["scene"] != "total"}
 
 
 def test_an_interrupted_rerun_leaves_the_table_true(per_pixel, tmp_path):
