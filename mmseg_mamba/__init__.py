@@ -9,7 +9,9 @@ try:
     from . import compat  # isort: skip  (MMSeg imports only after it)
     from . import datasets, evaluation, models, ops, training
     from .api import (
+        areas,
         benchmark,
+        change,
         check,
         compare,
         demo,
@@ -29,7 +31,7 @@ finally:
         gc.enable()
 
 __all__ = [
-    "IncompleteError", "InputError", "InputWarning", "Predictor", "__version__", "benchmark",
-    "check", "compare", "compat", "datasets", "demo", "evaluation", "export", "info", "models",
-    "ops", "predict", "score", "test", "tile", "train", "training",
+    "IncompleteError", "InputError", "InputWarning", "Predictor", "__version__", "areas",
+    "benchmark", "change", "check", "compare", "compat", "datasets", "demo", "evaluation", "export",
+    "info", "models", "ops", "predict", "score", "test", "tile", "train", "training",
 ]  # fmt: skip

@@ -27,14 +27,20 @@ from .datasets.demo import write_generated_dataset
 from .datasets.scenes.labels import LabelOptions, SceneLabels
 from .datasets.scenes.tiles import tile_scenes
 from .evaluation.maps import score_maps
+from .evaluation.points import score_points
 from .geo.bands import Band, BandRequest, parse_bands
 from .geo.missing import parse_nodata
+from .geo.points import holds_points
 from .geo.source import NO_CLOUD_MASK, Clouds, open_source
+from .inference.deepness import export_for_deepness
 from .inference.export import Export, export_onnx
 from .inference.predictor import Numbers
 from .inference.scene import SceneOptions
+from .inference.water_index import WATER_INDEX
 from .io.image_files import RASTER_SUFFIXES
 from .model_file import read_model
+from .monitoring.change import Change, map_change
+from .monitoring.districts import DistrictAreas, district_areas
 from .ops import backend_problems, choose_backend
 from .prediction.batch import Predictions, VideoOptions, predict_images, predict_videos
 from .prediction.inputs import find_rasters
@@ -190,6 +196,9 @@ def predict(
     imports: Sequence[str] = (),
     confidence: bool = False,
     polygons: bool = False,
+    simplify: float = 0,
+    aoi: PathLike | None = None,
+    mosaic: bool = False,
     resample: bool = False,
     cloud_mask: PathLike | None = None,
     cloud_values: Sequence[float] | None = None,
@@ -205,6 +214,7 @@ def predict(
 ) -> Predictions:
     """Write a mask for each image, a map for each scene, or a log for each video.
 
+    `model` is a file, or "water-index".
     `on_result` is called as each input is finished. If any failed, `IncompleteError` is raised
     once all the others are done.
     """
@@ -212,13 +222,24 @@ def predict(
         raise InputError("--workers is for --ray local.")
     if workers is not None and workers < 1:
         raise InputError("--workers must be at least 1.")
-    scene = SceneOptions(tile, stride, resample, _clouds(cloud_mask, cloud_values))
+    _check_simplify(simplify, polygons)
+    is_index = str(model) == WATER_INDEX
+    if is_index and (
+        resample or stride or device not in (None, "cpu") or precision not in ("auto", "float32")
+    ):
+        raise InputError(
+            f"{WATER_INDEX} looks at single pixels, on the CPU: it takes no --resample, "
+            "--stride, --device or --precision."
+        )
+    area = Path(aoi).absolute() if aoi else None
+    scene = SceneOptions(tile, stride, resample, _clouds(cloud_mask, cloud_values), area)
     import_modules(imports)
     predictor = PredictorOptions(
-        Path(model).absolute(), device, parse_bands(bands), _tuple(scale), _tuple(offset),
-        precision, optimize, None if nodata is None else str(nodata),
+        Path(model) if is_index else Path(model).absolute(), device, parse_bands(bands),
+        _tuple(scale), _tuple(offset), precision, optimize,
+        None if nodata is None else str(nodata),
     )  # fmt: skip
-    options = OutputOptions(overlay, confidence, polygons, min_size, scene)
+    options = OutputOptions(overlay, confidence, polygons, simplify, min_size, scene)
     sources, out = list(map(str, _listed(inputs))), Path(out)
 
     if any(
@@ -227,7 +248,12 @@ def predict(
     ):
         raise InputError("Scenes are read from local files only; download that one first.")
     if any(map(is_video, sources)):
-        for_scenes = replace(options, overlay=False, min_size=0) != OutputOptions() or ray
+        for_scenes = (
+            replace(options, overlay=False, min_size=0) != OutputOptions()
+            or ray
+            or mosaic
+            or is_index
+        )
         if for_scenes or not all(map(is_video, sources)):
             raise InputError("Video needs a command of its own, without images or scene options.")
         video = VideoOptions(zone or {}, objects, patience, duration)
@@ -236,7 +262,7 @@ def predict(
         raise InputError("--zone and --objects are for video, and none of the inputs is one.")
     else:
         cluster = None if ray is None else Cluster(ray, workers, imports)
-        done = predict_images(predictor, _paths(sources), out, options, cluster, on_result)
+        done = predict_images(predictor, _paths(sources), out, options, cluster, on_result, mosaic)
     if errors := [result.error for result in done.results if result.error]:
         raise IncompleteError(str(InputError.listing("The prediction", errors)), done)
     return done
@@ -272,12 +298,39 @@ def tile(
         return tile_scenes(open_scene, truth, Path(out), size, split, seed, on_progress)
 
 
-def score(maps: Paths, *, labels: Paths, **label_options: Any) -> dict[str, Any]:
-    """Score predicted maps against labels, which take the same options as in `tile`."""
-    found = find_rasters(_paths(maps), with_results=True)
-    rasters = [path for path in found if not path.stem.endswith("_confidence")]
-    options = LabelOptions.parse(labels, **label_options)
-    return score_maps(rasters or _paths(maps), options)
+def score(
+    maps: Paths, *, labels: Paths, crs: str | None = None, **label_options: Any
+) -> dict[str, Any]:
+    """Score maps against labels, which take the same options as in `tile`, or reference points."""
+    found, options = _maps(maps), LabelOptions.parse(labels, **label_options)
+    if holds_points(options.paths[0], options.layer):
+        return score_points(found, options, crs)
+    if crs is not None:
+        raise InputError("--crs is for reference points.")
+    with lazy_progress("Map") as on_progress:
+        return score_maps(found, options, on_progress)
+
+
+def change(
+    before: PathLike,
+    after: PathLike,
+    *,
+    out: PathLike,
+    polygons: bool = True,
+    min_size: int = 0,
+    simplify: float = 0,
+) -> Change:
+    """Map what was gained, lost and kept between two maps of the same ground."""
+    _check_simplify(simplify, polygons)
+    return map_change(Path(before), Path(after), Path(out), polygons, min_size, simplify)
+
+
+def areas(
+    maps: Paths, *, by: PathLike, out: PathLike, field: str | None = None, layer: str | None = None
+) -> DistrictAreas:
+    """Measure each class in each of the polygons `by`. Dated maps also give a plot."""
+    with lazy_progress("Map") as on_progress:
+        return district_areas(_maps(maps), Path(by), field, layer, Path(out), on_progress)
 
 
 def compare(work_dirs: Paths, *, out: PathLike, class_name: str | None = None) -> "Comparison":
@@ -292,11 +345,14 @@ def export(
     *,
     out: PathLike,
     size: Sequence[int] | None = None,
+    target: str | None = None,
     imports: Sequence[str] = (),
 ) -> Export:
-    """Export a model to ONNX, and check it against PyTorch."""
+    """Export a model to ONNX, and check it against PyTorch. The `target` may be "deepness"."""
+    if target not in (None, "deepness"):
+        raise InputError(f"An export can be for deepness, not for {target!r}.")
     import_modules(imports)
-    return export_onnx(Path(model), Path(out), _size(size))
+    return (export_for_deepness if target else export_onnx)(Path(model), Path(out), _size(size))
 
 
 def benchmark(
@@ -360,6 +416,16 @@ def _listed(paths: Paths) -> Sequence[PathLike]:
 
 def _paths(paths: Paths) -> list[Path]:
     return list(map(Path, _listed(paths)))
+
+
+def _maps(given: Paths) -> list[Path]:
+    found = find_rasters(_paths(given), with_results=True)
+    return [path for path in found if not path.stem.endswith("_confidence")] or found
+
+
+def _check_simplify(metres: float, polygons: bool) -> None:
+    if metres and not (polygons and 0 < metres < math.inf):
+        raise InputError("--simplify takes metres above 0, and needs polygons.")
 
 
 def _clouds(mask: PathLike | None, values: Sequence[float] | None) -> Clouds:

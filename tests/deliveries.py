@@ -149,7 +149,7 @@ def as_band_files(folder, values, gap):
 
 def as_masked_band_files(folder, values, gap):
     for name, band in zip(BANDS, encoded(values, "counts"), strict=True):
-        write(folder / f"scene/lake_{name}.tif", band[None], mask=~gap if name == "B4" else None)
+        write(folder / f"scene/lake_{name}.tif", band[None], mask=~gap if name == "B3" else None)
     return folder / "scene"
 
 

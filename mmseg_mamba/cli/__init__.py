@@ -9,7 +9,21 @@ from collections.abc import Sequence
 from ..utils.errors import InputError, memory_shortage
 from ..utils.process import keep_imported_objects, quieten_libraries, use_huge_pages
 from ..version import __version__
-from . import benchmark, check, compare, demo, export, info, predict, score, test, tile, train
+from . import (
+    areas,
+    benchmark,
+    change,
+    check,
+    compare,
+    demo,
+    export,
+    info,
+    predict,
+    score,
+    test,
+    tile,
+    train,
+)
 from .printing import print_input_warnings
 
 _COMMANDS = {
@@ -20,6 +34,8 @@ _COMMANDS = {
     "predict": predict,
     "tile": tile,
     "score": score,
+    "change": change,
+    "areas": areas,
     "export": export,
     "benchmark": benchmark,
     "info": info,

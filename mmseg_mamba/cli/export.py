@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--size", type=int, nargs=2, metavar=("HEIGHT", "WIDTH"),
         help="fix every shape, and run the network at this size",
     )  # fmt: skip
+    parser.add_argument("--for", dest="target", choices=["deepness"], help="the QGIS plugin")
     add_import_option(parser)
 
 

@@ -83,6 +83,10 @@ def add_cloud_options(option: Callable[..., object]) -> None:
     option("--cloud-values", type=float, nargs="+", metavar="X", help="default: by the mask's kind")
 
 
+def add_simplify_option(option: Callable[..., object]) -> None:
+    option("--simplify", type=float, default=0, metavar="METRES", help="smooth the polygons")
+
+
 def add_label_options(parser: argparse.ArgumentParser) -> None:
     option = parser.add_argument_group("labels").add_argument
     option(

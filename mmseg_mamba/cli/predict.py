@@ -16,6 +16,7 @@ from .options import (
     add_device_option,
     add_fast_path_options,
     add_import_option,
+    add_simplify_option,
     keywords,
 )
 from .printing import print_predicted
@@ -23,7 +24,7 @@ from .printing import print_predicted
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     option = parser.add_argument
-    option("model", type=Path, help="a model.pth, or an exported .onnx file")
+    option("model", type=Path, help="a model.pth, an exported .onnx file, or water-index")
     option(
         "inputs", nargs="+", metavar="input", help="images, scenes, folders, quoted globs or videos"
     )
@@ -42,6 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     option = parser.add_argument_group("georeferenced scenes").add_argument
     option("--confidence", action="store_true", help="also write <stem>_confidence.tif")
     option("--polygons", action="store_true", help="also write <stem>.gpkg")
+    add_simplify_option(option)
+    option("--aoi", type=Path, metavar="FILE", help="map only the ground within these polygons")
+    option("--mosaic", action="store_true", help="also join the maps into mosaic.tif")
     option("--resample", action="store_true", help="run at the model's ground resolution")
     add_cloud_options(option)
     option("--tile", type=int, metavar="PIXELS", help="default: the model's")
@@ -97,7 +101,8 @@ def _print_result(result: Prediction) -> None:
             for _, name, pixels, hectares in areas["rows"]
         )
         reason = f" (no hectares: {areas['why_none']})" if areas["why_none"] else ""
-        say(f"{result.source}: {sizes}{reason}")
+        method = f" (by {result.method})" if result.method else ""
+        say(f"{result.source}: {sizes}{reason}{method}")
     elif video := result.video:
         rate = video["frames"] / video["seconds"]
         say(

@@ -81,7 +81,7 @@ def print_tested(report: Mapping[str, Any]) -> None:
 
 
 def print_predicted(predictions: Predictions, out: Path) -> None:
-    results, classes, areas_file = predictions
+    results, classes, areas_file, mosaic = predictions
     masks = [result for result in results if "map" in result.files]
     if masks:
         skipped = sum(result.skipped for result in masks)
@@ -89,5 +89,7 @@ def print_predicted(predictions: Predictions, out: Path) -> None:
         unchanged = f", and skipped {skipped} that are up to date" if skipped else ""
         written = f"{len(masks) - skipped} of {len(results)}"
         say(f"Wrote {written} masks to {out}{unchanged} (pixel values: {ids})")
+    if mosaic:
+        say(f"Mosaic: {mosaic.files['map']}")
     if areas_file:
         say(f"Areas: {areas_file}")

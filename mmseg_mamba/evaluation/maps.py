@@ -1,6 +1,5 @@
 """Scores predicted maps against reference labels."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,23 +7,25 @@ from typing import Any
 import numpy as np
 
 from ..datasets.scenes.labels import LabelOptions, SceneLabels
+from ..geo.class_maps import recorded_classes
 from ..geo.grid import ranges
 from ..geo.maps import class_totals, gaps_in
 from ..geo.overlaps import Overlaps
 from ..geo.rasters import masked_out, open_raster
+from ..utils.console import OnProgress
 from ..utils.errors import InputError
 from ..utils.labels import IGNORED
 from .confusion import confusion_matrix
 from .scorer import ImageCounts, Scorer
 
-CLASSES_TAG = "classes"  # a JSON list of names, in the maps that we write
-
 _BLOCK = 2048
 
 
-def score_maps(maps: Sequence[Path], options: LabelOptions) -> dict[str, Any]:
+def score_maps(
+    maps: Sequence[Path], options: LabelOptions, on_progress: OnProgress
+) -> dict[str, Any]:
     """`Scorer`'s report with each map as a folder, and `areas` where both have data."""
-    names = _recorded_classes(maps)
+    names = recorded_classes(maps)
     labels = SceneLabels(options, maps, names)
     maps = list(labels.files_of)
     if not maps:
@@ -65,6 +66,7 @@ def score_maps(maps: Sequence[Path], options: LabelOptions) -> dict[str, Any]:
             raise InputError(f"No labelled ground of {labels.name} has data in {path}.")
         if grid.why_no_area:
             notes.append(f"No areas for {path}: {grid.why_no_area}.")
+        on_progress(index + 1, len(maps))
         tallies.append(ImageCounts(matrix, str(path), "", None, False))
 
     report = Scorer(names).summarise([ImageCounts(once, "", "", None, False)])
@@ -88,25 +90,3 @@ def score_maps(maps: Sequence[Path], options: LabelOptions) -> dict[str, Any]:
     if unmapped:
         notes.append(f"{unmapped} labelled pixels are nodata in the maps, and are left out.")
     return report | {"notes": notes}
-
-
-def _recorded_classes(maps: Sequence[Path]) -> list[str]:
-    recorded = {}
-    for path in maps:
-        with open_raster(path) as raster:
-            if raster.count != 1 or raster.dtypes[0] != "uint8":
-                raise InputError(f"{path} is not a map of class ids, which has one 8-bit band.")
-            recorded[_names_in(raster.tags().get(CLASSES_TAG, ""))] = path
-    if len(recorded) > 1:
-        raise InputError(f"{' and '.join(map(str, recorded.values()))} have different classes.")
-    return list(next(iter(recorded)))
-
-
-def _names_in(tag: str) -> tuple[str, ...]:
-    """The class names in a map's tag; none if another program uses the tag in its own way."""
-    try:
-        names = json.loads(tag)
-    except ValueError:
-        return ()
-    is_ours = isinstance(names, list) and all(isinstance(name, str) for name in names)
-    return tuple(names) if is_ours else ()

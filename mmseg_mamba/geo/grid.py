@@ -1,5 +1,6 @@
 """Where a raster lies, and how much ground its pixels cover."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,20 @@ _LATTICE = 33
 def ranges(window: Window) -> tuple[tuple[int, int], ...]:
     """A window as rasterio takes it."""
     return tuple((span.start, span.stop) for span in window)
+
+
+def shape_of(window: Window) -> tuple[int, int]:
+    rows, columns = window
+    return rows.stop - rows.start, columns.stop - columns.start
+
+
+def shifted(window: Window, by: Window, times: int = 1) -> Window:
+    """`window`, moved by the other's corner."""
+    rows, columns = (
+        slice(own.start + times * other.start, own.stop + times * other.start)
+        for own, other in zip(window, by, strict=True)
+    )
+    return rows, columns
 
 
 @dataclass(frozen=True)
@@ -81,6 +96,14 @@ class Grid:
             rpcs=self.rpcs if self.is_warped else None,
         )
 
+    def around(self, columns: Any, rows: Any) -> Window | None:
+        """Our pixels within the bounds of these positions, if there are any."""
+        spans = [
+            slice(max(math.floor(np.min(at) + 1e-6), 0), min(math.ceil(np.max(at) - 1e-6), side))
+            for at, side in ((rows, self.height), (columns, self.width))
+        ]
+        return (spans[0], spans[1]) if all(span.start < span.stop for span in spans) else None
+
     def thinned(self, shape: tuple[int, int] | None) -> "Grid":
         """The same ground in `shape` pixels."""
         height, width = shape or (self.height, self.width)
@@ -126,6 +149,17 @@ class Grid:
     def _warp_key(self) -> object:
         points = [(p.row, p.col, p.x, p.y) for p in self.gcps]
         return self.is_warped and (self.crs, points or self.rpcs.to_dict())
+
+    def window_of(self, other: "Grid") -> Window | None:
+        """Our pixels that are exactly `other`'s, if we have them all."""
+        if self.crs != other.crs or self.is_warped or other.is_warped:
+            return None
+        corners = np.array([[0, other.width, 0], [0, 0, other.height]])
+        moved = np.array(self.from_grid(other, *corners)) - corners
+        left, top = moved[:, 0].round().astype(int).tolist()
+        window = slice(top, top + other.height), slice(left, left + other.width)
+        is_inside = 0 <= top <= self.height - other.height and 0 <= left <= self.width - other.width
+        return window if is_inside and np.abs(moved - [[left], [top]]).max() < 1e-3 else None
 
     def centres_of(self, other: "Grid") -> tuple[np.ndarray, np.ndarray]:
         """Our columns and rows at the centres of `other`'s pixels, broadcast to its shape."""

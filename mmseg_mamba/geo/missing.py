@@ -68,7 +68,9 @@ class Fill(NamedTuple):
                 window, found.shape, self.reach.shape, shape, strict=True
             )
         )
-        return found & self.reach[np.ix_(rows.astype(int), columns.astype(int))]
+        return found & self.reach.take(rows.astype(int), 0, mode="clip").take(
+            columns.astype(int), 1, mode="clip"
+        )
 
 
 def _is_extreme(value: float, dtype: np.dtype) -> bool:

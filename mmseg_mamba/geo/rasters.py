@@ -76,16 +76,26 @@ def masked_out(
 
 
 def read_thinned(
-    raster: Any, bands: Sequence[int], shape: tuple[int, int], piece: tuple[int, int]
+    raster: Any,
+    bands: Sequence[int],
+    window: Window,
+    shape: tuple[int, int],
+    piece: tuple[int, int],
 ) -> np.ndarray:
-    """The whole raster in `shape`, read a `piece` of about that many pixels at a time.
+    """A large window in `shape`, read a `piece` of about that many pixels at a time.
 
     In one call, GDAL would decode the whole file again for each band.
     """
     spans = []
-    for side, count, length in zip(raster.shape, shape, piece, strict=True):
+    for span, count, length in zip(window, shape, piece, strict=True):
+        first, side = span.start, span.stop - span.start
         cuts = [*range(0, count, max(length * count // side, 1)), count]
-        spans.append([(b - a, (a * side // count, b * side // count)) for a, b in pairwise(cuts)])
+        spans.append(
+            [
+                (b - a, (first + a * side // count, first + b * side // count))
+                for a, b in pairwise(cuts)
+            ]
+        )
     return np.block(
         [
             [
@@ -114,6 +124,9 @@ def nearest_on(
     if (own.crs is None) != (grid.crs is None):
         raise InputError(f"{raster.name} can't be aligned with the scene: only one has a CRS.")
     with naming_errors(raster.name, "can't be aligned with the scene"):
+        if (same := own.window_of(grid)) and not bands_with_masks(raster, bands):
+            values = raster.read(bands, window=ranges(same)).transpose(1, 2, 0)
+            return np.ma.array(values), np.zeros(values.shape[:2], bool)
         columns, rows = (np.floor(at).astype(np.int64) for at in own.centres_of(grid))
         outside = (rows < 0) | (rows >= own.height) | (columns < 0) | (columns >= own.width)
         if outside.all():

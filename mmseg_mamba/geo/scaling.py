@@ -8,7 +8,7 @@ import numpy as np
 UNSCALED = 1.0, 0.0
 # Whole numbers that are tagged with so small a scale are reflectance. They are read as reflectance
 # x 10,000, which is how untagged scenes hold it, so that either kind suits the same model.
-_REFLECTANCE_UNIT, _REFLECTANCE_SCALE = 10_000, 1e-3
+REFLECTANCE_UNIT, _REFLECTANCE_SCALE = 10_000, 1e-3
 _LARGEST_FRACTION = 10
 
 
@@ -40,7 +40,7 @@ class Scaling(NamedTuple):
         found = []
         for band, (scale, offset) in zip(bands, tagged, strict=True):
             is_wide = raster.dtypes[band - 1] in ("int16", "uint16", "int32", "uint32")
-            unit = _REFLECTANCE_UNIT if is_wide and 0 < scale <= _REFLECTANCE_SCALE else 1
+            unit = REFLECTANCE_UNIT if is_wide and 0 < scale <= _REFLECTANCE_SCALE else 1
             # Rounded, so that a scale of 0.0001 gives exactly the stored values.
             found.append((float(f"{scale * unit:.7g}"), float(f"{offset * unit:.7g}"), unit))
         return cls(*map(list, zip(*found, strict=True)))

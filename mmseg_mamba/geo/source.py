@@ -11,7 +11,7 @@ import numpy as np
 from ..utils.errors import InputError
 from .bands import ALL_BANDS, BandNames, BandRequest, band_numbers
 from .clouds import hidden, kind_of_mask, quality_kind
-from .grid import Grid, Window, ranges
+from .grid import Grid, Window, ranges, shape_of, shifted
 from .missing import Fill, at_nodata, find_fill, is_transparency, needs_every_band
 from .products import scene_stem
 from .rasters import (
@@ -26,6 +26,7 @@ from .rasters import (
 )
 from .scaling import Scaling, are_fractions
 from .stacks import SENSOR_TAG, open_stack
+from .vectors import Polygons
 
 # In a tile, which marks all its gaps, and whose edge is not the scene's.
 EXACT_MASK_TAG = "gaps_are_marked"
@@ -79,10 +80,14 @@ def open_source(
     path: Path,
     request: BandRequest = ALL_BANDS,
     clouds: Clouds = OWN_CLOUDS,
+    aoi: Polygons | None = None,
 ) -> Iterator["SceneSource"]:
     with ExitStack() as stack:
         raster, decoded = stack.enter_context(open_stack(path))
-        source = SceneSource(path, raster, decoded, request)
+        focus = aoi.window_on(Grid.of(raster)) if aoi else None
+        if aoi and not focus:
+            raise InputError(f"{aoi.path} lies outside {path}.")
+        source = SceneSource(path, raster, decoded, request, focus)
         if mask := clouds.file_of(path):
             source.use_clouds(mask, stack.enter_context(open_raster(mask)), clouds.values)
         elif clouds.path == NO_CLOUD_MASK:
@@ -91,15 +96,23 @@ def open_source(
 
 
 class SceneSource:
-    """Reads the requested bands of an open raster. `decoded` are files that it reads in turn."""
+    """Reads the requested bands of an open raster. `decoded` are files that it reads in turn.
+
+    What it learns from the pixels themselves, it learns within its `focus`, by default the whole.
+    """
 
     def __init__(
-        self, path: Path, raster: Any, decoded: Sequence[Any], request: BandRequest
+        self,
+        path: Path,
+        raster: Any,
+        decoded: Sequence[Any],
+        request: BandRequest,
+        focus: Window | None = None,
     ) -> None:
         self.path, self.raster, self.decoded, self.request = path, raster, decoded, request
         self.grid, self.palette = Grid.of(raster), palette_of(raster)
-        self.whole = slice(0, raster.height), slice(0, raster.width)
-        self._sample_shape = sample_shape(*raster.shape)
+        self.focus = focus or (slice(0, raster.height), slice(0, raster.width))
+        self._sample_shape = sample_shape(*shape_of(self.focus))
         self._samples: dict[int, np.ndarray] = {}
         self._clouds: _CloudMask | None = None
         if any("complex" in kind for kind in raster.dtypes):
@@ -167,7 +180,7 @@ class SceneSource:
         holds_fractions = False
         if self.dtype.kind == "f":
             stored = self._sample(self.bands)
-            present = ~self._gaps(stored, self.whole, self._sample_shape)
+            present = ~self._gaps(stored, self.focus, self._sample_shape)
             holds_fractions = are_fractions(self._scaled(stored)[:, present])
         fill = self.fill.value if self.fill else None
         return Encoding(self.names, self.scaling, holds_fractions, fill)
@@ -190,20 +203,20 @@ class SceneSource:
             if is_marked or not self.grid.is_placed:
                 return None
             bands = self.data_bands
-        sample, is_whole = self._sample(bands), self._sample_shape == raster.shape
-        rows = (slice(row, row + 1) for row in (0, raster.height - 1))
-        ends = [
-            sample[:, span.start] if is_whole else self._stored(bands, (span, self.whole[1]))[:, 0]
-            for span in rows
-        ]
+        sample, is_whole = self._sample(bands), self._sample_shape == shape_of(self.focus)
+        ends = [sample[:, 0], sample[:, -1]]
+        if not is_whole:
+            rows, columns = self.focus
+            spans = (slice(row, row + 1) for row in (rows.start, rows.stop - 1))
+            ends = [self._stored(bands, (span, columns))[:, 0] for span in spans]
         fill = find_fill(sample, ends, is_whole)
         return None if fill is None or fill.value in self.nodata.values() else fill
 
     def _sample(self, bands: Sequence[int]) -> np.ndarray:
-        """The whole scene, thinned."""
+        """All of the focus, thinned."""
         if unread := [band for band in dict.fromkeys(bands) if band not in self._samples]:
             self._samples |= zip(
-                unread, self._decode(unread, self.whole, self._sample_shape), strict=True
+                unread, self._decode(unread, self.focus, self._sample_shape), strict=True
             )
         return np.stack([self._samples[band] for band in bands])
 
@@ -211,7 +224,7 @@ class SceneSource:
         self, bands: Sequence[int], window: Window, shape: tuple[int, int] | None = None
     ) -> np.ndarray:
         """`(bands, H, W)` as the file has them."""
-        is_sample = window == self.whole and (shape or self.raster.shape) == self._sample_shape
+        is_sample = window == self.focus and (shape or shape_of(window)) == self._sample_shape
         return self._sample(bands) if is_sample else self._decode(bands, window, shape)
 
     def _decode(
@@ -221,18 +234,18 @@ class SceneSource:
         if len({raster.dtypes[band - 1] for band in bands}) > 1:
             return np.concatenate([self._decode([band], window, shape) for band in bands])
         with naming_errors(self.path):
-            if shape in (None, raster.shape) or window != self.whole:
+            if shape is None or shape == shape_of(window):
                 return raster.read(list(bands), window=ranges(window), out_shape=shape)
             height, width = self.decoded[0].block_shapes[0]
             is_striped = width >= self.decoded[0].width
             piece = (height, raster.width) if is_striped else (max(height, _PIECE),) * 2
-            return read_thinned(raster, bands, shape or raster.shape, piece)
+            return read_thinned(raster, bands, window, shape, piece)
 
     def read_stored(
         self, window: Window | None = None, shape: tuple[int, int] | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The unscaled `(bands, H, W)`, thinned to `shape` if given, and where data is missing."""
-        window = window or self.whole
+        window = window or self.focus
         stored = self._stored(self.bands, window, shape)
         missing = self._gaps(stored, window, shape)
         if (cloudy := self._cloudy(window, shape)) is not None:
@@ -245,7 +258,7 @@ class SceneSource:
         nodata = [self.nodata[band] for band in self.bands]
         missing = at_nodata(stored, nodata)
         if self.fill is not None:
-            missing |= self.fill.find(stored, window, self.raster.shape)
+            missing |= self.fill.find(stored, shifted(window, self.focus, -1), shape_of(self.focus))
         unread = [band for band in self.data_bands if band not in self.bands]
         if unread and self.dtype == np.uint8 and missing.any():
             value = self.fill.value if self.fill else nodata[0]
@@ -286,7 +299,8 @@ class SceneSource:
         """Raise if the cloud mask hides all that the scene has."""
         if self.quality is None and self._clouds is None:
             return
-        for window in self.grid.windows(_PIECE, _PIECE):
+        for piece in self.grid.part(self.focus).windows(_PIECE, _PIECE):
+            window = shifted(piece, self.focus)
             if not np.all(self._cloudy(window, None)) and not self.read_stored(window)[1].all():
                 return
         mask = (

@@ -1,5 +1,6 @@
-"""Polygons: read and drawn onto a grid, or traced from a map and written."""
+"""Reads polygons, and draws them onto a grid."""
 
+import copy
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -7,14 +8,27 @@ from typing import Any
 import numpy as np
 
 from ..utils.errors import InputError
-from ..utils.labels import IGNORED
-from .grid import Grid, reproject
-from .rasters import naming_errors, open_raster
+from .grid import Grid, Window, reproject
+from .rasters import naming_errors
 
 VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".fgb")
 
-_STRAIGHT = 32  # pixels
-_MEASURED_AT_ONCE = 1024  # pixels a side over which a pixel's area is taken to change evenly
+
+def read_layer(path: Path, layer: str | None) -> tuple[dict[str, Any], np.ndarray, Sequence[Any]]:
+    """pyogrio's description, the geometries as WKB, and the fields' columns."""
+    import pyogrio
+
+    try:
+        layers = [name for name, kind in pyogrio.list_layers(path.absolute()) if kind]
+        if layer not in layers and (layer or len(layers) != 1):
+            raise InputError(
+                f"{path} has the layers {layers}. Choose one with --layer; "
+                "an --aoi needs a file of one layer."
+            )
+        meta, _, shapes, columns = pyogrio.raw.read(path.absolute(), layer=layer or layers[0])
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        raise InputError(f"{path} can't be read as polygons: {error}") from None
+    return meta, shapes, columns
 
 
 class Polygons:
@@ -27,21 +41,11 @@ class Polygons:
         layer: str | None = None,
         may_be_empty: bool = False,
     ) -> None:
-        import pyogrio
         import shapely
         from rasterio.crs import CRS
 
         self.path = path
-        try:
-            layers = [name for name, kind in pyogrio.list_layers(path.absolute()) if kind]
-            if layer not in layers and (layer or len(layers) != 1):
-                raise InputError(
-                    f"{path} has the layers {layers}. Choose the labels' with --layer; "
-                    "an --aoi needs a file of one layer."
-                )
-            meta, _, shapes, columns = pyogrio.raw.read(path.absolute(), layer=layer or layers[0])
-        except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
-            raise InputError(f"{path} can't be read as polygons: {error}") from None
+        meta, shapes, columns = read_layer(path, layer)
         self.fields = list(meta["fields"])
         if field is not None and field not in self.fields and len(shapes):
             raise InputError(f"{path} has no field {field!r}; it has {self.fields}.")
@@ -65,7 +69,7 @@ class Polygons:
             if field in self.fields
             else [None] * len(self.shapes)
         )
-        self.values = [_as_text(value) for value in values]
+        self.values = [as_text(value) for value in values]
         self._index = shapely.STRtree(self.shapes)
 
     def on(self, grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -96,6 +100,30 @@ class Polygons:
             near, shapes = near[has_area], shapes[has_area]
             placed = shapely.transform(shapes, to_pixels) if len(shapes) else shapes
         return near, placed, shapely.area(self.shapes[near]) / reach**2
+
+    def with_shapes(self, shapes: np.ndarray) -> "Polygons":
+        """Other polygons, in the same CRS."""
+        import shapely
+
+        other = copy.copy(self)
+        other.shapes, other.values, other._index = (
+            shapes,
+            [None] * len(shapes),
+            shapely.STRtree(shapes),
+        )
+        return other
+
+    def window_on(self, grid: Grid) -> Window | None:
+        """The part of `grid` that the polygons' bounds cover; None if they miss it."""
+        import shapely
+
+        inside = shapely.intersection(self.on(grid)[1], shapely.box(0, 0, grid.width, grid.height))
+        corners = shapely.get_coordinates(inside[shapely.area(inside) > 0])
+        return grid.around(*corners.T) if len(corners) else None
+
+    def cover(self, grid: Grid) -> np.ndarray:
+        """Where the centre of a pixel is in any polygon."""
+        return draw_polygons([(self, [1] * len(self.shapes))], grid, 0).view(bool)
 
 
 def draw_polygons(
@@ -128,7 +156,7 @@ def _repaired(shapes: np.ndarray) -> np.ndarray:
     return shapes
 
 
-def _as_text(value: Any) -> str | None:
+def as_text(value: Any) -> str | None:
     """2, 2.0 and "2" are the same value, since formats differ in which they can store."""
     if value is None or value != value or not str(value).strip():
         return None
@@ -137,64 +165,3 @@ def _as_text(value: Any) -> str | None:
         if isinstance(value, float | np.floating) and value % 1 == 0
         else str(value).strip()
     )
-
-
-def write_polygons(
-    working_map: Path, target: Path, grid: Grid, names: Sequence[str | None]
-) -> None:
-    """Trace each side-connected region of a class that has a name into a GeoPackage."""
-    import pyogrio
-    import rasterio
-    import shapely
-    from rasterio.features import shapes
-
-    found, ids, gaps = [], [], []
-    with open_raster(working_map) as raster:
-        for outline, value in shapes(rasterio.band(raster, 1)):
-            if value == IGNORED:
-                gaps.append(shapely.geometry.shape(outline))
-            elif names[int(value)] is not None:
-                found.append(shapely.geometry.shape(outline))
-                ids.append(int(value))
-    regions = np.array(found, object)
-    edge = shapely.box(0, 0, grid.width, grid.height).exterior
-    cut = np.zeros(len(regions), bool)
-    cut[shapely.STRtree(regions).query([edge, *gaps], "intersects")[1]] = True
-    hectares = (
-        np.full(len(regions), np.nan) if grid.why_no_area else _ground_areas(regions, grid) / 1e4
-    )
-    columns = {
-        "class_id": np.array(ids, np.int32),
-        "class": np.array([names[index] for index in ids], object),
-        "pixels": shapely.area(regions).round().astype(np.int64),
-        "hectares": hectares,
-        "cut": cut,
-    }
-    if grid.is_warped:  # where a straight side bends
-        regions = shapely.segmentize(regions, _STRAIGHT)
-    placed = shapely.transform(regions, lambda points: np.stack(grid.to_world(*points.T), 1))
-    try:
-        pyogrio.raw.write(
-            target, shapely.to_wkb(placed), list(columns.values()), list(columns), layer="regions",
-            driver="GPKG", geometry_type="Polygon", crs=grid.crs and grid.crs.to_wkt(),
-        )  # fmt: skip
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
-        raise InputError(f"Writing in {target.parent} failed: {error}") from None
-
-
-def _ground_areas(regions: np.ndarray, grid: Grid) -> np.ndarray:
-    """Square metres of polygons in pixel coordinates: by centroids, halving the large ones."""
-    import shapely
-
-    left, top, right, bottom = shapely.bounds(regions).reshape(-1, 4).T
-    areas = shapely.area(regions)
-    columns, rows = shapely.get_coordinates(shapely.centroid(regions[areas > 0])).T
-    areas[areas > 0] *= grid.pixel_areas(rows, columns)
-    for i in np.flatnonzero(np.maximum(right - left, bottom - top) > _MEASURED_AT_ONCE):
-        first, second = ([left[i], top[i], right[i], bottom[i]] for _ in range(2))
-        axis = int(bottom[i] - top[i] > right[i] - left[i])
-        # Off the pixel lines, where the polygon's own corners lie.
-        first[axis + 2] = second[axis] = (first[axis] + first[axis + 2]) // 2 + 0.5
-        halves = [shapely.clip_by_rect(regions[i], *half) for half in (first, second)]
-        areas[i] = _ground_areas(np.array(halves, object), grid).sum()
-    return areas

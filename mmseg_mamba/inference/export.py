@@ -37,7 +37,7 @@ class Export(NamedTuple):
     agreement: float  # the share of pixels on which it agreed with PyTorch
 
 
-class _Whole(nn.Module):
+class WithNormalisation(nn.Module):
     """A network with its normalisation: raw `(1, H, W, bands)` in, logits of that size out."""
 
     def __init__(self, network: EncoderDecoder, spec: InputSpec) -> None:
@@ -51,10 +51,10 @@ class _Whole(nn.Module):
         return logits[..., : sized.shape[1], : sized.shape[2]]
 
 
-def export_onnx(model: Path, out: Path, size: tuple[int, int] | None = None) -> Export:
-    """With `size`, every shape is fixed: images are resized or tiled to it, as in training."""
+def load_for_export(model: Path, out: Path) -> tuple[ModelCard, EncoderDecoder, Predictor]:
+    """The card, the network to trace, and a predictor to check the export against."""
     try:
-        import onnx
+        import onnx  # noqa: F401
         import onnxruntime  # noqa: F401
         import onnxscript  # noqa: F401
     except ImportError:
@@ -67,8 +67,19 @@ def export_onnx(model: Path, out: Path, size: tuple[int, int] | None = None) -> 
     network = fold_norms(load_network(card, weights, model))
     if isinstance(network.decode_head, FittedHead):
         raise InputError(f"{model} is not a neural network, and can't be exported.")
-    reference = Predictor.from_card(card, weights, model, "cpu", "float32", optimize=False)
-    spec, runs_at = card.input, size or _own_size(card.input)
+    return (
+        card,
+        network,
+        Predictor.from_card(card, weights, model, "cpu", "float32", optimize=False),
+    )
+
+
+def export_onnx(model: Path, out: Path, size: tuple[int, int] | None = None) -> Export:
+    """With `size`, every shape is fixed: images are resized or tiled to it, as in training."""
+    card, network, reference = load_for_export(model, out)
+    import onnx
+
+    spec, runs_at = card.input, size or own_size(card.input)
     if size is not None and spec.resize is None:
         spec = replace(spec, tile=list(size), stride=list(map(usual_stride, size)))
     elif size is not None or spec.tile is None:
@@ -76,16 +87,17 @@ def export_onnx(model: Path, out: Path, size: tuple[int, int] | None = None) -> 
     card = replace(card, input=spec)
 
     with writing_result(out, model) as partial:
-        graph = _trace(_Whole(network, card.input).eval(), _test_image(card, runs_at, 0), model)
-        replace_stand_ins(graph)
+        graph = trace(
+            WithNormalisation(network, card.input).eval(), trial_image(card, runs_at, 0), model
+        )
         _add_ends(graph, card, network, runs_at, fixed=size is not None)
         onnx.checker.check_model(graph)
         onnx.save(graph, partial)
-        agreement = _compare(partial, reference, _test_image(card, runs_at, 1), model)
+        agreement = _compare(partial, reference, trial_image(card, runs_at, 1), model)
     return Export(runs_at, len(graph.graph.node), agreement)
 
 
-def _own_size(spec: InputSpec) -> tuple[int, int]:
+def own_size(spec: InputSpec) -> tuple[int, int]:
     if spec.tile is not None:
         return spec.tile[0], spec.tile[1]
     if spec.resize is None or (spec.keep_ratio and spec.median_size is None):
@@ -93,7 +105,7 @@ def _own_size(spec: InputSpec) -> tuple[int, int]:
     return spec.network_size(*(spec.median_size or spec.resize))
 
 
-def _test_image(card: ModelCard, size: tuple[int, int], seed: int) -> np.ndarray:
+def trial_image(card: ModelCard, size: tuple[int, int], seed: int) -> np.ndarray:
     """Random structure at several scales, with the statistics of the training images."""
     random, spec = np.random.default_rng(seed), card.input
     layers = (
@@ -116,7 +128,9 @@ def _gelu(x: Any, approximate: str = "none") -> Any:
     return op.Mul(op.Mul(x, op.Add(op.Erf(op.Div(x, 2**0.5)), 1.0)), 0.5)
 
 
-def _trace(whole: _Whole, image: np.ndarray, source: Path) -> Any:
+def trace(
+    whole: nn.Module, image: np.ndarray, source: Path, ends: tuple[str, str] = ("sized", "logits")
+) -> Any:
     example = torch.from_numpy(image)[None]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with torch.no_grad(), warnings.catch_warnings():
@@ -125,7 +139,7 @@ def _trace(whole: _Whole, image: np.ndarray, source: Path) -> Any:
         try:
             program: Any = torch.onnx.export(
                 whole, (example,), dynamo=True, verbose=False, opset_version=_OPSET,
-                input_names=["sized"], output_names=["logits"],
+                input_names=ends[:1], output_names=ends[1:],
                 custom_translation_table={torch.ops.aten.gelu.default: _gelu},
             )  # fmt: skip
         except torch.onnx.OnnxExporterError as error:
@@ -134,6 +148,7 @@ def _trace(whole: _Whole, image: np.ndarray, source: Path) -> Any:
     graph = program.model_proto
     for entry in [*graph.graph.node, *graph.graph.value_info, *graph.graph.input, graph.graph]:
         entry.ClearField("metadata_props")  # stack traces, with this machine's paths
+    replace_stand_ins(graph)
     return graph
 
 
@@ -186,9 +201,13 @@ def _compare(path: Path, reference: Predictor, image: np.ndarray, source: Path) 
     expected = backend(backend.prepare([image]))[..., : image.shape[0], : image.shape[1]]
     agreement = float(np.mean(mask[0] == choose_classes(expected[0], backend.threshold).numpy()))
     error = float(np.abs(logits - expected.numpy()).max() / expected.abs().max().clamp(min=1e-6))
+    return checked_agreement(agreement, error, source)
+
+
+def checked_agreement(agreement: float, error: float, source: Path) -> float:
     if not (agreement >= _LEAST_AGREEMENT and error <= _LARGEST_ERROR):
         raise InputError(
             f"The export of {source} is wrong, and was not kept: it agrees with PyTorch on "
-            f"{agreement:.2%} of the pixels, and its logits are off by up to {error:.2%}."
+            f"{agreement:.2%} of the pixels, and its outputs are off by up to {error:.2%}."
         )
     return agreement

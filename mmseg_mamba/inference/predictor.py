@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ from torch import Tensor
 from ..compat import usable_device
 from ..geo.bands import Band, parse_bands
 from ..geo.missing import parse_nodata
+from ..geo.open_rasters import is_open_raster, source_of
 from ..io.image_files import is_scene
 from ..io.images import LoadedImage, image_from_array, read_image
 from ..model_file import ModelCard, read_model
@@ -20,9 +23,10 @@ from .backends.base import InferenceBackend
 from .backends.onnx import OnnxBackend
 from .backends.torch import TorchBackend
 from .input_adapter import InputAdapter
-from .scene import SceneOptions, open_scene
+from .scene import Scene, SceneOptions, open_scene
 from .streaming import Block, mask_blocks
 from .tile_plan import plan_tiles, plan_whole
+from .water_index import WATER_INDEX
 
 Source = str | os.PathLike[str] | np.ndarray | Image.Image
 Numbers = float | Sequence[float] | None
@@ -59,6 +63,8 @@ class Predictor:
         optimize: bool = True,
         nodata: float | str | None = None,
     ) -> None:
+        if str(model) == WATER_INDEX:
+            raise InputError(f"{model} is no model: use predict({WATER_INDEX!r}, scenes, out=...).")
         if Path(model).suffix.lower() == ".onnx":
             self.backend = exported = OnnxBackend(Path(model), device, precision)
             self.card = exported.card
@@ -103,12 +109,16 @@ class Predictor:
         return self.card.palette
 
     def __call__(self, image: Source, name: str = "The array") -> np.ndarray:
-        """`(H, W)` uint8 class ids of a path or an `(H, W, bands)` RGB array; 255 is no data."""
+        """`(H, W)` uint8 class ids of a path or an `(H, W, bands)` RGB array; 255 is no data.
+
+        An open rasterio dataset or an xarray `DataArray` is read as its file would be.
+        """
         if isinstance(image, str | os.PathLike) and is_scene(Path(image)):
-            with open_scene(Path(image), self.adapter, SceneOptions()) as scene:
-                warn_of(image, scene.input_warnings())
-                blocks = mask_blocks(self.backend, scene.plan, scene.read)
-                return _assemble(blocks, scene.shape)
+            with self.open_scene(Path(image), SceneOptions()) as scene:
+                return _map_of(scene)
+        if is_open_raster(image):
+            with source_of(image, self.adapter.request) as source:
+                return _map_of(Scene(self.backend, self.adapter, source, SceneOptions()))
         loaded = self.read(image, name)
         if isinstance(image, str | os.PathLike):
             warn_of(image, self.adapter.warnings(loaded))
@@ -117,6 +127,10 @@ class Predictor:
             self._has_warned_of_arrays = bool(unusual)
             warn_of(name, unusual)
         return self.segment(loaded)
+
+    def open_scene(self, path: Path, options: SceneOptions) -> AbstractContextManager[Scene]:
+        make = partial(Scene, self.backend, self.adapter)
+        return open_scene(path, self.adapter.request, options, make)
 
     def read(self, image: Source, name: str = "The array") -> LoadedImage:
         """Take the model's bands from a file or an array, refusing pixels on another scale."""
@@ -135,6 +149,11 @@ class Predictor:
         views_are_tiled = tta_scales is not None and spec.resize is None
         plan = plan_whole(spec, shape) if views_are_tiled else plan_tiles(spec, shape)
         return _assemble(mask_blocks(self.backend, plan, image.crop, tta_scales=tta_scales), shape)
+
+
+def _map_of(scene: Scene) -> np.ndarray:
+    warn_of(scene.source.path, scene.input_warnings())
+    return _assemble(scene.blocks(), scene.shape)
 
 
 def _assemble(blocks: Iterable[Block], shape: tuple[int, ...]) -> np.ndarray:

@@ -1,16 +1,25 @@
 """Reads windows of a raster file of any size, ready for a model."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..geo.grid import Window
+import numpy as np
+
+from ..geo.bands import BandRequest
+from ..geo.grid import Window, shape_of, shifted
 from ..geo.rasters import sample_shape
 from ..geo.source import LEAST_CACHE, OWN_CLOUDS, Clouds, SceneSource, open_source
+from ..geo.vectors import Polygons
 from ..io.images import LoadedImage, image_of_source
+from ..utils.console import OnProgress
 from ..utils.errors import InputError
+from ..utils.labels import IGNORED
+from ..utils.tiling import Axis
+from .backends.base import InferenceBackend
 from .input_adapter import InputAdapter
+from .streaming import Block, mask_blocks
 from .tile_plan import plan_tiles
 
 _LARGEST_TILE = 4096
@@ -25,6 +34,7 @@ class SceneOptions:
     stride: int | None = None
     resample: bool = False
     clouds: Clouds = OWN_CLOUDS
+    aoi: Path | None = None
 
     def __post_init__(self) -> None:
         if not all(
@@ -34,35 +44,75 @@ class SceneOptions:
 
 
 @contextmanager
-def open_scene(path: Path, adapter: InputAdapter, options: SceneOptions) -> Iterator["Scene"]:
+def open_scene(
+    path: Path, request: BandRequest, options: SceneOptions, make: "MakeScene"
+) -> Iterator["Scene"]:
     import rasterio
 
+    aoi = Polygons(options.aoi) if options.aoi else None
     # GDAL would cache up to 5% of all memory.
     with (
         rasterio.Env(GDAL_CACHEMAX=LEAST_CACHE),
-        open_source(path, adapter.request, options.clouds) as source,
+        open_source(path, request, options.clouds, aoi) as source,
     ):
-        scene = Scene(source, adapter, options)
+        source.check_some_is_clear()
+        scene = make(source, options, aoi)
         with rasterio.Env(GDAL_CACHEMAX=source.cache_bytes(scene.plan.rows.tile)):
-            source.check_some_is_clear()
             yield scene
 
 
 class Scene:
-    """An open source, with the plan of the tiles that a model will see it in."""
+    """An open source, and the tiles in which a back end sees it. Its map covers the focus."""
 
-    def __init__(self, source: SceneSource, adapter: InputAdapter, options: SceneOptions) -> None:
-        self.source, self.adapter, self.options = source, adapter, options
-        self.grid, self.warnings = source.grid, list[str]()
-        self.shape = self.grid.height, self.grid.width
+    def __init__(
+        self,
+        backend: InferenceBackend,
+        adapter: InputAdapter,
+        source: SceneSource,
+        options: SceneOptions,
+        aoi: Polygons | None = None,
+    ) -> None:
+        self.backend, self.adapter, self.source = backend, adapter, source
+        self.options, self.aoi, self.warnings = options, aoi, list[str]()
+        self.grid = source.grid.part(source.focus) if aoi else source.grid
+        self.shape = shape_of(source.focus)
         zoom = self._pixel_size_ratio()
-        self.plan = plan_tiles(adapter.spec, self.shape, zoom, options.tile, options.stride)
+        plan = plan_tiles(adapter.spec, source.raster.shape, zoom, options.tile, options.stride)
+        # An area gets the tiles that the whole scene would, and so the same map.
+        rows, columns = map(Axis.reaching, plan[:2], source.focus)
+        self.plan = plan._replace(rows=rows, columns=columns)
+        self.method: str | None = None  # how it is mapped, if that depends on the scene
 
     def read(
         self, window: Window | None = None, shape: tuple[int, int] | None = None
     ) -> LoadedImage:
-        """Read a window, or the whole scene thinned to `shape`."""
+        """Read a window, or all that is to be mapped, thinned to `shape`."""
         return self.adapter.convert(image_of_source(self.source, window, shape), self.source.path)
+
+    def blocks(
+        self, with_confidence: bool = False, on_tiles: OnProgress | None = None
+    ) -> Iterator[Block]:
+        """The map, row by row."""
+        if self.aoi is None:
+            yield from mask_blocks(self.backend, self.plan, self.read, with_confidence, on_tiles)
+            return
+        found = mask_blocks(
+            self.backend, self.plan, self._read_if_needed, with_confidence, on_tiles
+        )
+        for top, left, layers in found:
+            top, left = top - self.source.focus[0].start, left - self.source.focus[1].start
+            height, width = layers[0].shape
+            if window := self.grid.around([left, left + width], [top, top + height]):
+                inside = self.aoi.cover(self.grid.part(window))
+                own = shifted(window, (slice(top, None), slice(left, None)), -1)
+                layers = [np.where(inside, layer[own], np.uint8(IGNORED)) for layer in layers]
+                yield Block(window[0].start, window[1].start, layers)
+
+    def _read_if_needed(self, window: Window) -> LoadedImage:
+        if self.aoi is None or self.aoi.window_on(self.source.grid.part(window)):
+            return self.read(window)
+        nothing = np.broadcast_to(np.float32(np.nan), (*shape_of(window), 1))
+        return LoadedImage(nothing, self.adapter.spec.pixel_type)
 
     def input_warnings(self) -> list[str]:
         """How the scene's pixel size and values differ from the training data's."""
@@ -87,3 +137,6 @@ class Scene:
         if factor > _FARTHEST_RESAMPLING:
             raise InputError(f"Can't --resample {self.source.path} more than 8-fold: {sizes}.")
         return own / trained if factor > 1.01 else 1.0
+
+
+MakeScene = Callable[[SceneSource, SceneOptions, Polygons | None], Scene]

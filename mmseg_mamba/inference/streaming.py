@@ -49,7 +49,9 @@ def mask_blocks(
     gaps: deque[np.ndarray | None] = deque()
     tiles = _tile_logits(backend, plan, read, gaps, on_tiles, tta_scales)
     if plan.tile_count == 1:  # with nothing to blend, the logits need not be upsampled
-        blocks: Iterator[tuple[int, int, Tensor]] = iter([(0, 0, next(tiles))])
+        blocks: Iterator[tuple[int, int, Tensor]] = iter(
+            [(plan.rows.starts[0], plan.columns.starts[0], next(tiles))]
+        )
     else:
         # One layout, with the channels first, in which the weights multiply fastest.
         full = (

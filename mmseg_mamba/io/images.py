@@ -25,6 +25,7 @@ from .image_files import (
 _FLIPS = {1: (), 2: (1,), 3: (0, 1), 4: (0,), 5: (), 6: (1,), 7: (0, 1), 8: (0,)}
 
 
+_MOST_BANDS = 16  # of an array that is taken to have them first
 EIGHT_BIT, INTEGER, FLOATING = "8-bit", "16-bit or wider integer", "floating-point"
 
 
@@ -110,6 +111,15 @@ def image_from_array(
             f"{source} must be H x W x bands of numbers, not {pixels.dtype} {pixels.shape}."
         )
     pixels = pixels if pixels.ndim == 3 else pixels[..., None]
+    if (
+        request.band_count
+        and len(pixels) <= _MOST_BANDS < pixels.shape[2] != request.band_count
+        and not isinstance(source, Path)
+    ):
+        raise InputError(
+            f"{source} is {pixels.shape}, and so seems to have its bands first. They must be last: "
+            "use numpy.moveaxis(array, 0, -1), or give the open rasterio dataset itself."
+        )
     if request.bands is not None:
         pixels = pixels[..., np.subtract(band_numbers(request.bands, pixels.shape[2], source), 1)]
     if request.band_count not in (None, pixels.shape[2]):

@@ -13,6 +13,7 @@ from ..utils.console import ProgressMeter, say
 from ..utils.errors import InputError, warn_of
 from .areas import AREAS_FILE, write_areas
 from .jobs import Prediction, PredictorOptions, run_jobs
+from .mosaic import check_mosaic, write_mosaic
 from .outputs import OutputOptions
 from .plan import plan_jobs, plan_videos
 from .ray import Cluster, run_on_ray
@@ -25,6 +26,7 @@ class Predictions(NamedTuple):
     results: list[Prediction]
     classes: list[str]
     areas_file: Path | None = None
+    mosaic: Prediction | None = None
 
 
 OnResult = Callable[[Prediction], None]
@@ -45,14 +47,19 @@ def predict_images(
     options: OutputOptions,
     cluster: Cluster | None,
     on_result: OnResult,
+    with_mosaic: bool = False,
 ) -> Predictions:
     if cluster is None:
-        classes = model.load().classes
+        loaded = model.load_for_scenes()
     else:  # this machine need have no GPU, and the workers have another current folder
-        classes = replace(model, device="cpu").load().classes
+        loaded = replace(model, device="cpu").load_for_scenes()
         inputs, out = [path.absolute() for path in inputs], out.absolute()
-    jobs, results = plan_jobs(inputs, out, options), []
-    table_is_due = 0.0
+    jobs, results = plan_jobs(inputs, out, options, model.is_water_index), []
+    table_is_due, mosaic, for_mosaic = 0.0, None, options
+    if with_mosaic:
+        check_mosaic(jobs, out, options)
+        # These belong to the whole, since a region may run from one scene into the next.
+        options = replace(options, polygons=False, simplify=0, min_size=0)
     try:
         with ProgressMeter("Input", len(jobs)) as meter:
             if cluster is None:
@@ -68,11 +75,16 @@ def predict_images(
                 meter.update(len(results))
                 warn_of(result.source, result.warnings)
                 on_result(result)
+        if with_mosaic:
+            mapped = {result.source: result for result in results if not result.error}
+            if ordered := [mapped[job.image] for job in jobs if job.image in mapped]:
+                mosaic = write_mosaic(ordered, out, loaded.classes, loaded.palette, for_mosaic)
+                on_result(mosaic)
     finally:
         has_maps = any(result.areas for result in results)
         has_table = is_result(out / AREAS_FILE) and any(job.is_scene for job in jobs)
         table = write_areas(out) if has_maps or has_table else None
-    return Predictions(results, classes, table if has_maps else None)
+    return Predictions(results, loaded.classes, table if has_maps else None, mosaic)
 
 
 def predict_videos(

@@ -5,13 +5,21 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property, lru_cache
+from glob import escape
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..geo.bands import Band
+from ..geo.grid import Grid
+from ..geo.missing import parse_nodata
+from ..geo.rasters import open_raster
 from ..geo.stacks import scene_files
 from ..inference.predictor import Predictor
+from ..inference.water_index import WATER_INDEX, WaterIndex
 from ..io.image_files import is_raster
+from ..io.masks import read_mask
 from ..io.provenance import file_digest, inspect_result
 from ..utils.console import OnProgress, ProgressMeter
 from ..utils.errors import InputError
@@ -24,7 +32,7 @@ from .outputs import Job, OutputOptions, write_photo_outputs, write_scene_output
 class PredictorOptions:
     """`Predictor`'s arguments, which unlike a predictor can be sent to a worker."""
 
-    model: Path
+    model: Path  # or `WATER_INDEX`
     device: str | None = None
     bands: tuple[Band, ...] | None = None
     scale: tuple[float, ...] | None = None
@@ -36,6 +44,15 @@ class PredictorOptions:
     @cached_property
     def digest(self) -> str:
         return file_digest(self.model) if self.model.is_file() else ""
+
+    @property
+    def is_water_index(self) -> bool:
+        return str(self.model) == WATER_INDEX
+
+    def load_for_scenes(self) -> Predictor | WaterIndex:
+        if self.is_water_index:
+            return WaterIndex(self.bands, self.scale, self.offset, parse_nodata(self.nodata))
+        return self.load()
 
     def load(self) -> Predictor:
         return _load(self, self.digest)
@@ -56,6 +73,22 @@ class Prediction(NamedTuple):
     skipped: bool = False  # its files were up to date
     error: str | None = None
     video: Mapping[str, float] | None = None  # its `frames`, those `dropped`, and the `seconds`
+    method: str | None = None  # the water index, and the threshold that the scene gave
+
+    @property
+    def grid(self) -> Grid:
+        """The `height`, `width`, `crs` and `transform` of a scene's map."""
+        with open_raster(self.files["map"]) as raster:
+            return Grid.of(raster)
+
+    @property
+    def hectares(self) -> dict[str, float | None]:
+        return {name: area for _, name, _, area in (self.areas or {}).get("rows", ())}
+
+    def read(self) -> np.ndarray:
+        """The whole map or mask, as `(H, W)` class ids."""
+        mask = read_mask(self.files["map"])
+        return mask.paint(np.array(mask.values, np.uint8))
 
 
 def run_job(
@@ -78,7 +111,7 @@ def run_job(
             each.check()
         notes: dict[str, Any] = {"recipe": recipe}
         if job.is_scene:
-            write_scene_outputs(model.load(), job, options, notes, on_tiles)
+            write_scene_outputs(model.load_for_scenes(), job, options, notes, on_tiles)
         else:
             write_photo_outputs(model.load(), job, options, notes)
         return _prediction(job, options, notes)
@@ -92,7 +125,11 @@ def run_job(
 
 def _prediction(job: Job, options: OutputOptions, notes: Mapping[str, Any]) -> Prediction:
     return Prediction(
-        job.image, job.outputs(options), notes.get("areas"), notes.get("warnings", ())
+        job.image,
+        job.outputs(options),
+        notes.get("areas"),
+        notes.get("warnings", ()),
+        method=notes.get("method"),
     )
 
 
@@ -100,6 +137,8 @@ def _recipe(job: Job, model: PredictorOptions, options: OutputOptions) -> str:
     files = scene_files(job.image) if is_raster(job.image) else [job.image]
     if job.is_scene and (clouds := options.scene.clouds.file_of(job.image)):
         files += scene_files(clouds)
+    if aoi := options.scene.aoi:
+        files += [aoi, *sorted(aoi.parent.glob(f"{escape(aoi.stem)}.prj"))]
     contents = [file_digest(path) for path in dict.fromkeys(real_path(path) for path in files)]
     settings = (
         model.bands,
@@ -109,6 +148,7 @@ def _recipe(job: Job, model: PredictorOptions, options: OutputOptions) -> str:
         model.optimize,
         model.nodata,
         options.min_size,
+        options.simplify,
         options.scene,
     )
     return hashlib.sha256(

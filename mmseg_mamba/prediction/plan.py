@@ -3,11 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..geo.grid import Grid
 from ..geo.products import scene_stem
+from ..geo.stacks import open_stack
+from ..geo.vectors import Polygons
 from ..io.image_files import is_scene
 from ..io.provenance import check_replaceable, is_result
+from ..utils.console import say
 from ..utils.errors import InputError
 from ..utils.files import real_path
+from ..utils.text import first_few
 from .areas import AREAS_FILE
 from .inputs import find_inputs, glob_matches, is_glob
 from .outputs import Job, OutputOptions
@@ -37,7 +42,9 @@ def plan_videos(sources: Sequence[str], out: Path) -> dict[str, Path]:
     return folders
 
 
-def plan_jobs(inputs: Sequence[Path], out: Path, options: OutputOptions) -> list[Job]:
+def plan_jobs(
+    inputs: Sequence[Path], out: Path, options: OutputOptions, all_scenes: bool = False
+) -> list[Job]:
     _check_folder(out)
     jobs: dict[Path, Job] = {}
     for given in inputs:
@@ -48,9 +55,12 @@ def plan_jobs(inputs: Sequence[Path], out: Path, options: OutputOptions) -> list
             if (image.name, real_path(image)) not in clouds:
                 folder = out if image == base else out / image.parent.relative_to(base)
                 jobs.setdefault(
-                    real_path(image), Job(image, folder / scene_stem(image), is_scene(image))
+                    real_path(image),
+                    Job(image, folder / scene_stem(image), all_scenes or is_scene(image)),
                 )
 
+    if options.scene.aoi:
+        jobs = _within(Polygons(options.scene.aoi), jobs)
     writers: dict[str, Path] = {}
     for job in jobs.values():
         for path in job.outputs(options).values():
@@ -65,3 +75,20 @@ def plan_jobs(inputs: Sequence[Path], out: Path, options: OutputOptions) -> list
     if any(job.is_scene for job in jobs.values()):
         check_replaceable(out / AREAS_FILE, None)
     return list(jobs.values())
+
+
+def _within(aoi: Polygons, jobs: dict[Path, Job]) -> dict[Path, Job]:
+    def is_outside(job: Job) -> bool:
+        try:
+            with open_stack(job.image) as (raster, _):
+                return job.is_scene and aoi.window_on(Grid.of(raster)) is None
+        except InputError:  # running the job reports the fault
+            return False
+
+    outside = {key: job.image for key, job in jobs.items() if is_outside(job)}
+    names = first_few(list(outside.values()), 5)
+    if len(outside) == len(jobs):
+        raise InputError(f"The area of {aoi.path} lies outside every scene: {names}.")
+    if outside:
+        say(f"Passed over {len(outside)} scene(s) outside {aoi.path}: {names}")
+    return {key: job for key, job in jobs.items() if key not in outside}

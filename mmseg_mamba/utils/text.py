@@ -1,10 +1,12 @@
 """Users' file and class names, made safe and short enough to show."""
 
+import csv
+import io
 import os
 import re
 import shlex
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 # Control characters, line breaks, and the bytes of a file name that are no text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
@@ -24,6 +26,21 @@ def spreadsheet_text(cell: str) -> str:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
     is_formula = cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if is_formula else cell
+
+
+def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
+    """A table in which text stays text, and fractions have six decimals."""
+
+    def cell(value: object) -> object:
+        if isinstance(value, float):
+            return f"{value:.6f}"
+        return spreadsheet_text(value) if isinstance(value, str) else value
+
+    table = io.StringIO()
+    csv.writer(table).writerows(map(cell, row) for row in rows)
+    text = writable(table.getvalue())
+    # Excel takes UTF-8 for a local code page unless it is marked.
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig")
 
 
 def first_few(items: Sequence[object], most: int) -> str:

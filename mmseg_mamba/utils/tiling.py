@@ -17,6 +17,15 @@ class Axis(NamedTuple):
     def spans(self) -> list[slice]:
         return [slice(start, start + self.tile) for start in self.starts]
 
+    def reaching(self, span: slice) -> "Axis":
+        """Those of the tiles that count somewhere within `span`."""
+        kept = [
+            index
+            for index, (start, weights) in enumerate(zip(self.starts, self.weights, strict=True))
+            if weights[max(span.start - start, 0) : max(span.stop - start, 0)].any()
+        ]
+        return Axis([self.starts[index] for index in kept], self.tile, self.weights[kept])
+
 
 def usual_stride(tile: int) -> int:
     """Neighbours overlap by a quarter."""

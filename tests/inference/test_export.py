@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from mmseg_mamba import Predictor
+from mmseg_mamba import InputError, Predictor, export
 from mmseg_mamba.model_file import write_model
 from mmseg_mamba.ops.scan import onnx_scan
 
@@ -130,3 +130,33 @@ def test_a_scene_thinner_than_the_graph_is_filled_up(exported, tmp_path):
     assert (
         Predictor(exported)(save_scene(tmp_path / "a.tif", photo_of(water))) == water
     ).mean() > 0.9
+
+
+def test_an_export_for_deepness_takes_and_gives_what_the_plugin_does(trained_on_crops, tmp_path):
+    import onnxruntime
+
+    checkpoint = torch.load(trained_on_crops.model, weights_only=True)
+    checkpoint["meta"]["input"]["pixel_size"] = 0.5
+    torch.save(checkpoint, model := tmp_path / "model.pth")
+    assert run("export", model, "--for", "deepness", "--out", tmp_path / "qgis.onnx") == 0
+    session = onnxruntime.InferenceSession(tmp_path / "qgis.onnx")
+    said = {
+        key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()
+    }
+    (given,), side = session.get_inputs(), said["tile_size"]
+    assert given.shape == [1, 3, side, side] and said == {
+        "model_type": "Segmentor", "class_names": {"0": "land", "1": "water"}, "resolution": 50,
+        "tile_size": side, "tiles_overlap": 25, "seg_thresh": 0.5,
+    }  # fmt: skip
+    tile = photo_of(water_of(PONDS, (side, side)))
+    (chances,) = session.run(
+        None, {given.name: (tile.astype("float32") / 255).transpose(2, 0, 1)[None]}
+    )
+    np.testing.assert_allclose(chances.sum(1), np.ones((1, side, side)), atol=1e-5)
+    assert (chances[0].argmax(0) == Predictor(model, precision="float32")(tile)).mean() > 0.999
+    with pytest.raises(InputError, match="8-bit"):
+        export(
+            Path(__file__).parents[1] / "stored/format_2/hymambanet.pth",
+            out=tmp_path / "b.onnx",
+            target="deepness",
+        )

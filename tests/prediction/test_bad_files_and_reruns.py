@@ -14,7 +14,7 @@ from mmseg_mamba import InputError, Predictor
 from mmseg_mamba.datasets.spec import read_spec
 from mmseg_mamba.io.images import read_image
 from mmseg_mamba.io.masks import read_mask
-from mmseg_mamba.prediction import outputs
+from mmseg_mamba.prediction import map_files
 
 from ..helpers import run, save, scene, snapshot, visible_files
 from ..scenes import PONDS, photo_of, save_polygons, save_scene, water_of
@@ -92,7 +92,7 @@ def test_a_yaml_that_would_explode_is_refused(tmp_path, text, cause):
     ],
 )
 def test_polygons_leave_out_only_the_background(names, traced):
-    assert outputs._polygon_classes(names) == traced
+    assert map_files.traced_classes(names) == traced
 
 
 def test_earlier_results_among_the_inputs_are_passed_over(per_pixel, tmp_path):

@@ -76,6 +76,29 @@ def test_a_products_folder_is_one_scene_with_its_scaling_and_clouds(
     assert np.array_equal(Predictor(model)(product), EXPECTED)
 
 
+@pytest.mark.parametrize("encoding", ["signed", "landsat"])
+@pytest.mark.parametrize("way", ["rasterio", "plain", "masked", "mask_and_scale", "dataset"])
+def test_an_open_dataset_or_data_array_is_read_as_its_file(model, tmp_path, encoding, way):
+    stored = encoded(VALUES, encoding)[::-1] * ~GAP
+    scene, predictor = (
+        write(tmp_path / "a.tif", stored, BANDS[::-1], encoding, nodata=0),
+        Predictor(model),
+    )
+    if way == "rasterio":
+        opened = rasterio.open(scene)
+    else:
+        options = {way: True} if "mask" in way else {}
+        opened = pytest.importorskip("rioxarray").open_rasterio(scene, **options)
+    with opened:
+        if way == "masked":
+            opened = (
+                opened.sel(band=[2, 1, 3, 4, 6, 5]).transpose("y", "x", "band").expand_dims("time")
+            )
+        elif way == "dataset":
+            opened = opened.assign_coords(band=BANDS[::-1]).to_dataset("band")
+        assert np.array_equal(predictor(opened), EXPECTED)
+
+
 def test_products_that_share_a_folder_are_apart(model, tmp_path):
     for name, values in ("june", VALUES), ("july", VALUES[:, ::-1]):
         for band, pixels in zip(BANDS, encoded(values, "counts"), strict=True):

@@ -11,7 +11,6 @@ from rasterio.control import GroundControlPoint
 
 from mmseg_mamba import Predictor
 from mmseg_mamba.inference import streaming
-from mmseg_mamba.prediction import outputs
 
 from ..geo.test_sieve import whole_mask_sieve
 from ..helpers import refusal, run, save_raster, snapshot, visible_files
@@ -274,7 +273,7 @@ def test_a_cut_off_scene_is_reported_and_the_rest_go_on(per_pixel, scene, tmp_pa
 def test_an_interruption_leaves_nothing_that_looks_finished(
     predict, per_pixel, scene, out, monkeypatch
 ):
-    blocks = outputs.mask_blocks
+    blocks = streaming.mask_blocks
 
     def interrupted(*arguments):
         yield next(blocks(*arguments))
@@ -283,7 +282,7 @@ def test_an_interruption_leaves_nothing_that_looks_finished(
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(outputs, "mask_blocks", interrupted)
+        patch.setattr("mmseg_mamba.inference.scene.mask_blocks", interrupted)
         assert run("predict", per_pixel, scene, "--out", out, *SMALL_TILES) == 130
     assert np.array_equal(predict(scene), WATER) and not list(out.glob(".*.scratch"))
 

@@ -15,9 +15,10 @@ SABOTEUR = """
 import os
 from pathlib import Path
 
-from mmseg_mamba.prediction import jobs, outputs
+from mmseg_mamba.inference import scene
+from mmseg_mamba.prediction import jobs
 
-HERE, blocks, load = Path(__file__).parent, outputs.mask_blocks, jobs.Predictor
+HERE, blocks, load = Path(__file__).parent, scene.mask_blocks, jobs.Predictor
 
 
 def logged(*arguments):
@@ -37,7 +38,7 @@ def fatal(*arguments):
         yield block
 
 
-jobs.Predictor, outputs.mask_blocks = logged, fatal
+jobs.Predictor, scene.mask_blocks = logged, fatal
 """
 
 

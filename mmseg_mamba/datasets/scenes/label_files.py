@@ -8,6 +8,7 @@ from pathlib import Path
 from ...geo.products import scene_stem
 from ...geo.vectors import VECTOR_SUFFIXES
 from ...io.image_files import RASTER_SUFFIXES
+from ...io.provenance import is_result
 from ...utils.errors import InputError
 from ...utils.text import first_few
 
@@ -15,12 +16,21 @@ _SUFFIXES = (*VECTOR_SUFFIXES, *RASTER_SUFFIXES, ".png")
 _STEM = "{stem}"
 
 
+def _is_extra(path: Path) -> bool:
+    """Of what `predict` writes, only the maps are labels."""
+    return is_result(path) and (path.suffix != ".tif" or path.stem.endswith("_confidence"))
+
+
 def _files_in(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     if not path.is_dir():
         raise InputError(f"There is no label file {path}.")
-    inside = (each for each in sorted(path.rglob("*")) if each.suffix.lower() in _SUFFIXES)
+    inside = (
+        each
+        for each in sorted(path.rglob("*"))
+        if each.suffix.lower() in _SUFFIXES and not _is_extra(each)
+    )
     if files := [f for f in inside if not any(p[0] == "." for p in f.relative_to(path).parts)]:
         return files
     raise InputError(f"{path} holds no label files ({', '.join(_SUFFIXES)}).")

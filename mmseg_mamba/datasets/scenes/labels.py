@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...geo.blocks import overlap
+from ...geo.class_maps import CLASSES_TAG, names_in
 from ...geo.grid import Grid, Window, ranges
 from ...geo.missing import at_nodata
 from ...geo.rasters import masked_out, nearest_on, open_raster
@@ -102,8 +103,7 @@ class SceneLabels:
         else:
             labels = self._read_rasters(scene, grid, part)
         if self.aoi is not None:
-            inside = draw_polygons([(self.aoi, [1] * len(self.aoi.shapes))], part, 0)
-            labels[inside == 0] = IGNORED
+            labels[~self.aoi.cover(part)] = IGNORED
         return labels
 
     def _read_rasters(self, scene: Path, grid: Grid, part: Grid) -> np.ndarray:
@@ -229,6 +229,11 @@ class SceneLabels:
                 f"--ignore {' '.join(self.options.ignore)}: the values of the raster {self.name} "
                 "are numbers or colours, such as 255 or '#E2A929'."
             ) from None
+        with open_raster(self.files[0]) as raster:
+            recorded = names_in(raster.tags().get(CLASSES_TAG, ""))
+        if recorded and sorted(names or recorded) == sorted(recorded):  # it is a map from `predict`
+            names = names or recorded
+            return Legend(names, [[recorded.index(name)] for name in names], skipped)
         advice = "Name them, as in --classes land=0 water=1"
         found = infer_legend(Path(self.name), self._blocks(), advice, skipped)
         names = names or found.names
