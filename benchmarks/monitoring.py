@@ -1,4 +1,4 @@
-"""`change`, `areas` and `predict water-index` at two sizes, beside reading their inputs. Linux only.
+"""`change`, `areas` and `predict water-index` beside reading their inputs. Linux only.
 
 Give a scene with named bands to repeat. Each run has a process of its own, and is timed after the
 imports. The later map is the earlier one moved by a few pixels, and there are 100 districts.

@@ -5,13 +5,13 @@ import numpy as np
 from ..utils.errors import InputError
 from ..utils.labels import IGNORED
 from .class_maps import read_ids
-from .grid import Grid, Window, reproject
+from .grid import Grid, Window, ranges, reproject, shifted
 from .maps import class_totals
 from .overlaps import Overlaps
 from .rasters import naming_errors, open_raster
 from .vectors import Polygons
 
-_BLOCK = 512
+_BLOCK, _FEW_PIXELS = 512, 12_000
 _EVEN_GROUND = 10_000  # metres, over which pixels are taken to be equally large
 _EQUAL_AREA = "+proj=laea +ellps=WGS84 +lon_0={} +lat_0={}"
 
@@ -63,30 +63,47 @@ def zonal_areas(maps: Overlaps, index: int, polygons: Polygons) -> np.ndarray:
 
 
 def _in_block(ids: np.ndarray, grid: Grid, window: Window, shapes: np.ndarray) -> np.ndarray:
+    """exactextract visits every pixel, so it gets only those near a border through mixed ground."""
+    import shapely
+
+    totals, sizes = np.zeros((len(shapes), 256)), shapely.area(shapes)
+    is_whole = sizes >= ids.size - 1e-6
+    if is_whole.any():
+        totals[is_whole] = class_totals(ids, grid, window)[1]
+    if not len(cut := np.flatnonzero(~is_whole & (sizes > 0))):
+        return totals
+    pieces, is_even = shapes[cut], ids.min() == ids.max()
+    if not is_even and sizes[cut].mean() > _FEW_PIXELS:
+        halves = ((len(ids) + 1) // 2, (ids.shape[1] + 1) // 2)
+        for own in grid.part(window).windows(*halves):
+            rows, columns = quarter = shifted(own, window)
+            box = shapely.box(columns.start, rows.start, columns.stop, rows.stop)
+            totals[cut] += _in_block(ids[own], grid, quarter, shapely.intersection(pieces, box))
+        return totals
+    columns, rows = shapely.get_coordinates(shapely.centroid(pieces)).T
+    areas = sizes[cut] * grid.pixel_areas(rows, columns)
+    if is_even:
+        totals[cut, ids[0, 0]] = areas
+    else:
+        totals[cut] = areas[:, None] * _shares(ids, window, pieces)
+    return totals
+
+
+def _shares(ids: np.ndarray, window: Window, shapes: np.ndarray) -> np.ndarray:
+    """`(shapes, 256)`: the share of each shape that each value covers."""
     import shapely
     from exactextract import exact_extract
     from exactextract.raster import NumPyRasterSource
 
-    totals, sizes = np.zeros((len(shapes), 256)), shapely.area(shapes)
-    is_whole = sizes >= ids.size - 1e-6
-    if is_whole.any():  # counting runs of equal pixels is many times faster
-        totals[is_whole] = class_totals(ids, grid, window)[1]
-    if not len(cut := np.flatnonzero(~is_whole & (sizes > 0))):
-        return totals
-    pieces = [_polygons_of(shapes[index]) for index in cut]
-    columns, rows = shapely.get_coordinates(shapely.centroid(pieces)).T
-    # exactextract's rows run downwards from the largest y.
-    flipped = shapely.transform(pieces, lambda xy: xy * [1, -1])
+    # Its rows run downwards from the largest y.
+    flipped = shapely.transform(list(map(_polygons_of, shapes)), lambda xy: xy * [1, -1])
     features = [{"type": "Feature", "geometry": shape.__geo_interface__} for shape in flipped]
-    (top, bottom), (left, right) = ((span.start, span.stop) for span in window)
-    found = exact_extract(
-        NumPyRasterSource(ids, left, -bottom, right, -top), features, ["unique", "frac"]
-    )
-    for index, area, each in zip(
-        cut, sizes[cut] * grid.pixel_areas(rows, columns), found, strict=True
-    ):
-        totals[index, each["properties"]["unique"]] = area * each["properties"]["frac"]
-    return totals
+    (top, bottom), (left, right) = ranges(window)
+    source = NumPyRasterSource(np.ascontiguousarray(ids), left, -bottom, right, -top)
+    shares = np.zeros((len(shapes), 256))
+    for own, found in zip(shares, exact_extract(source, features, ["unique", "frac"]), strict=True):
+        own[found["properties"]["unique"]] = found["properties"]["frac"]
+    return shares
 
 
 def _polygons_of(shape: object) -> object:

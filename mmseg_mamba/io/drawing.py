@@ -16,6 +16,7 @@ from .provenance import writing_result
 Palette = Sequence[Sequence[int]]
 
 _NO_DATA_COLOUR = (255, 255, 255)
+_COMPOSITES = ("red", "green", "blue"), ("swir1", "nir", "green")
 _WATER_BLUE = [0, 122, 255]
 
 
@@ -36,14 +37,17 @@ def colour_table(palette: Palette) -> np.ndarray:
 
 
 def as_photo(image: LoadedImage) -> np.ndarray:
-    """8-bit RGB to look at: the bands so named or the first three, stretched if need be."""
+    """8-bit RGB to look at: a usual composite or the first three bands, stretched if need be."""
     if image.pixels.dtype == np.uint8 and image.pixels.shape[2] == 3:
         return image.pixels
     names = image.encoding.names if image.encoding else None
-    places = (names.place_of(name, None) for name in ("red", "green", "blue")) if names else ()
-    colours = [place for place in places if place is not None]
-    first = [0, 1, 2] if image.pixels.shape[2] >= 3 else [0, 0, 0]
-    pixels = image.pixels[..., colours if len(colours) == 3 else first]
+    shown = [0, 1, 2] if image.pixels.shape[2] >= 3 else [0, 0, 0]
+    for composite in _COMPOSITES:
+        places = [names.place_of(name, None) for name in composite] if names else [None]
+        if None not in places:
+            shown = [place or 0 for place in places]
+            break
+    pixels = image.pixels[..., shown]
     if image.pixel_type != "8-bit" and not np.isnan(pixels).all():
         low, high = np.nanpercentile(pixels, [2, 98], axis=(0, 1)).astype(np.float32)
         pixels = ((pixels - low) * (255 / np.maximum(high - low, 1e-12))).clip(0, 255)

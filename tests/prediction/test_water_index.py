@@ -1,3 +1,6 @@
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -96,6 +99,14 @@ def test_its_map_labels_the_tiles(tmp_path):
     water_in(scene, tmp_path / "out")
     counts = mmseg_mamba.tile(scene, labels=tmp_path / "out", size=16, out=tmp_path / "data")
     assert list(counts["train"]["pixels"]) == ["land", "water"]
+
+
+def test_the_example_goes_from_a_scene_to_hectares(tmp_path, monkeypatch, capsys):
+    scene = write(tmp_path / "a.tif", VALUES.astype("uint16"), BANDS)
+    monkeypatch.setattr("sys.argv", ["example", str(scene), str(tmp_path / "out")])
+    runpy.run_path(Path(__file__).parents[2] / "examples/water_in_a_scene.py")
+    assert f"Water: {WATER.sum() / 100:.1f} ha" in capsys.readouterr().out
+    assert (tmp_path / "out/a_overlay.png").exists()
 
 
 def test_a_real_lake(real_data, tmp_path):
