@@ -8,7 +8,7 @@ demo: $(INSTALLED)
 	$(BIN)/mmseg-mamba demo
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n 2
 
 # Needs git, micromamba and a package index. `make test` has the quick part of it.
 workspace: $(INSTALLED)

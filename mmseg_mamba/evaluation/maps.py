@@ -11,7 +11,7 @@ from ..geo.class_maps import recorded_classes
 from ..geo.grid import ranges
 from ..geo.maps import class_totals, gaps_in
 from ..geo.overlaps import Overlaps
-from ..geo.rasters import masked_out, open_raster
+from ..geo.rasters import cache_of, masked_out, open_raster
 from ..utils.console import OnProgress
 from ..utils.errors import InputError
 from ..utils.labels import IGNORED
@@ -21,6 +21,7 @@ from .scorer import ImageCounts, Scorer
 _BLOCK = 2048
 
 
+@cache_of()
 def score_maps(
     maps: Sequence[Path], options: LabelOptions, on_progress: OnProgress
 ) -> dict[str, Any]:

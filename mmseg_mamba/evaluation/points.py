@@ -13,7 +13,7 @@ from ..geo.grid import Grid, reproject
 from ..geo.maps import class_totals
 from ..geo.overlaps import Overlaps
 from ..geo.points import Points, read_points
-from ..geo.rasters import naming_errors, open_raster
+from ..geo.rasters import cache_of, naming_errors, open_raster
 from ..geo.vectors import Polygons, as_text
 from ..utils.errors import InputError
 from ..utils.labels import IGNORED
@@ -24,6 +24,7 @@ _BLOCK = 2048
 _Z_95 = 1.959964
 
 
+@cache_of()
 def score_points(maps: Sequence[Path], options: LabelOptions, crs: str | None) -> dict[str, Any]:
     """`Scorer`'s report on the points as they are, with the `estimates` for the whole area."""
     if len(options.paths) > 1 or options.fully_labelled:

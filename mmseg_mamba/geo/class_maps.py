@@ -11,7 +11,7 @@ from ..utils.errors import InputError
 from ..utils.labels import IGNORED
 from .grid import Grid, Window, ranges
 from .maps import gaps_in, strips
-from .rasters import masked_out, naming_errors, nearest_on, open_raster
+from .rasters import cache_of, masked_out, naming_errors, nearest_on, open_raster
 
 CLASSES_TAG = "classes"  # a JSON list of names, in the maps that we write
 
@@ -40,6 +40,7 @@ def names_in(tag: str) -> tuple[str, ...]:
     return tuple(names) if is_ours else ()
 
 
+@cache_of()
 def class_names(maps: Sequence[Path]) -> list[str]:
     """The recorded names, or else the ids as text, up to the largest that the maps hold."""
     if names := recorded_classes(maps):

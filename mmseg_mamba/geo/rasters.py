@@ -40,6 +40,15 @@ def open_subdataset(name: str | Path, path: Path) -> Iterator[Any]:
 
 
 @contextmanager
+def cache_of(size: int = 2**25) -> Iterator[None]:
+    """GDAL would otherwise keep decoded blocks in up to 5% of all memory."""
+    import rasterio
+
+    with rasterio.Env(GDAL_CACHEMAX=size):
+        yield
+
+
+@contextmanager
 def naming_errors(path: object, failure: str = "can't be read as a raster") -> Iterator[None]:
     from rasterio._err import CPLE_BaseError
     from rasterio.errors import RasterioError

@@ -8,7 +8,7 @@ from .class_maps import read_ids
 from .grid import Grid, Window, ranges, reproject, shifted
 from .maps import class_totals
 from .overlaps import Overlaps
-from .rasters import naming_errors, open_raster
+from .rasters import cache_of, naming_errors, open_raster
 from .vectors import Polygons
 
 _BLOCK, _FEW_PIXELS = 512, 12_000
@@ -35,6 +35,7 @@ def ground_areas(polygons: Polygons) -> np.ndarray:
     return shapely.area(moved)
 
 
+@cache_of()
 def zonal_areas(maps: Overlaps, index: int, polygons: Polygons) -> np.ndarray:
     """`(polygons, classes)` square metres, of the ground that one of the `maps` counts."""
     import shapely

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..geo.bands import BandRequest
 from ..geo.grid import Window, shape_of, shifted
-from ..geo.rasters import sample_shape
+from ..geo.rasters import cache_of, sample_shape
 from ..geo.source import LEAST_CACHE, OWN_CLOUDS, Clouds, SceneSource, open_source
 from ..geo.vectors import Polygons
 from ..io.images import LoadedImage, image_of_source
@@ -47,17 +47,14 @@ class SceneOptions:
 def open_scene(
     path: Path, request: BandRequest, options: SceneOptions, make: "MakeScene"
 ) -> Iterator["Scene"]:
-    import rasterio
-
     aoi = Polygons(options.aoi) if options.aoi else None
-    # GDAL would cache up to 5% of all memory.
     with (
-        rasterio.Env(GDAL_CACHEMAX=LEAST_CACHE),
+        cache_of(LEAST_CACHE),
         open_source(path, request, options.clouds, aoi) as source,
     ):
         source.check_some_is_clear()
         scene = make(source, options, aoi)
-        with rasterio.Env(GDAL_CACHEMAX=source.cache_bytes(scene.plan.rows.tile)):
+        with cache_of(source.cache_bytes(scene.plan.rows.tile)):
             yield scene
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..geo.blocks import overlap
 from ..geo.class_maps import class_names, ids_on
 from ..geo.grid import Grid
-from ..geo.rasters import open_raster, sample_shape
+from ..geo.rasters import cache_of, open_raster, sample_shape
 from ..inference.streaming import Block
 from ..io.drawing import default_palette
 from ..io.provenance import check_replaceable
@@ -90,6 +90,7 @@ def _blocks(grid: Grid, before: Any, after: Any, classes: int) -> Iterator[Block
         yield Block(window[0].start, window[1].start, [codes])
 
 
+@cache_of()
 def map_change(
     before: Path, after: Path, out: Path, polygons: bool, min_size: int, simplify: float
 ) -> Change:

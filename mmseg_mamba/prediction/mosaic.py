@@ -11,7 +11,7 @@ from PIL import Image
 
 from ..geo.class_maps import ids_on
 from ..geo.grid import Grid
-from ..geo.rasters import naming_errors, open_raster, sample_shape
+from ..geo.rasters import cache_of, naming_errors, open_raster, sample_shape
 from ..inference.streaming import Block
 from ..io.drawing import Palette, colour_table
 from ..io.provenance import inspect_result
@@ -86,6 +86,7 @@ def _blocks(
         yield Block(rows.start, columns.start, list(layers))
 
 
+@cache_of()
 def write_mosaic(
     results: Sequence[Prediction],
     out: Path,

@@ -43,7 +43,7 @@ def backend(request, monkeypatch, nan_filled_buffers):
     if name == "triton":
         pytest.importorskip("triton")
         # So that short sequences are cut into segments too.
-        monkeypatch.setattr("mmseg_mamba.ops.scan.triton_scan._FEWEST_SEGMENTS", 2)
+        monkeypatch.setattr("mmseg_mamba.ops.scan.triton_scan._SHORT", 1)
     if name == "mamba-ssm" and gpu:
         pytest.importorskip("selective_scan_cuda")
     elif name == "mamba-ssm":

@@ -52,6 +52,13 @@ def test_an_explicit_choice_fails(broken_gpu_packages, device, name, cause):
         choose_backend(device, name)
 
 
+@pytest.mark.parametrize("backend", ["triton", "mamba-ssm"], indirect=True)
+def test_the_gpu_back_ends_pass_the_self_check(backend):
+    assert backends.agrees_with_torch(
+        backends.load_backend(backend.name), torch.device(backend.device)
+    )
+
+
 def test_the_self_check_tells_right_from_wrong():
     def wrong_backward(*arguments):
         return [1.1 * gradient for gradient in numba_scan.backward(*arguments)]

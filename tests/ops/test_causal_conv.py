@@ -55,3 +55,12 @@ def test_every_form_matches_conv1d(
 def test_the_kernel_refuses_a_weight_of_other_channels():
     with pytest.raises(ValueError, match="does not fit"):
         by_triton(torch.ones(1, 5, 8), torch.ones(4, 1, 4), torch.ones(4))
+
+
+def test_a_kernel_that_is_wrong_on_this_card_is_not_used(monkeypatch):
+    pytest.importorskip("triton")
+    works = operator._triton_works.__wrapped__
+    assert works(torch.device(DEVICE))
+    monkeypatch.setattr(operator, "_by_shifts", lambda *tensors: as_mamba_does(*tensors) + 1)
+    with pytest.warns(UserWarning, match="without Triton"):
+        assert not works(torch.device(DEVICE))

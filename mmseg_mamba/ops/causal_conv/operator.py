@@ -1,5 +1,8 @@
 """The convolution with its SiLU: in Triton where the scan is, and else in torch."""
 
+import warnings
+from functools import cache
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -19,11 +22,28 @@ def causal_conv_silu(tokens: Tensor, weight: Tensor, bias: Tensor | None) -> Ten
     if not is_eager(tokens):
         return _by_shifts(tokens, weight, bias)
     has_kernel = tokens.dtype != torch.float64 and tokens.numel() > 0
-    if not has_kernel or choose_backend(tokens.device) != "triton":
+    if (
+        not has_kernel
+        or choose_backend(tokens.device) != "triton"
+        or not _triton_works(tokens.device)
+    ):
         return _by_convolution(tokens, weight, bias)
     from .triton_conv import CausalConvolution
 
     return CausalConvolution.apply(tokens, weight, bias)
+
+
+@cache
+def _triton_works(device: torch.device) -> bool:
+    """A GPU kernel is built for the user's card and driver, and can import yet fail to launch."""
+    from .triton_conv import check_against
+
+    try:
+        check_against(_by_shifts, device)
+    except Exception as error:  # a broken binary package can raise anything
+        warnings.warn(f"Convolving without Triton on {device}: {error}", stacklevel=2)
+        return False
+    return True
 
 
 def _by_convolution(tokens: Tensor, weight: Tensor, bias: Tensor) -> Tensor:

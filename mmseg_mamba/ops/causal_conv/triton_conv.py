@@ -1,5 +1,6 @@
 """The causal convolution and its SiLU on CUDA. A program takes a run of tokens of some channels."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -95,6 +96,32 @@ def _run(
     return out
 
 
+def _gradients(
+    x: Tensor, weight: Tensor, bias: Tensor, dy: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    (batch, length, channels), width = x.shape, weight.shape[2]
+    runs = batch * -(-length // _RUN)
+    shares = x.new_empty(runs, channels, 1, width + 1, dtype=torch.float32)
+    before_silu = _run(x, weight, bias, _in_rows(dy, channels), shares)
+    dweight, dbias = shares.sum(0).split([width, 1], 2)
+    return _run(before_silu, weight, None, None, None), dweight, dbias.flatten()
+
+
+def check_against(reference: Callable[..., Tensor], device: torch.device) -> None:
+    """Raise unless the kernel matches. Without autograd, since the caller may be checkpointed."""
+    generator = torch.Generator().manual_seed(0)
+    x, weight, bias = (
+        torch.randn(shape, generator=generator, dtype=torch.float32, device="cpu").to(device)
+        for shape in ((2, _RUN + 3, 16), (16, 1, 4), (16,))
+    )
+    with torch.no_grad():
+        out = _run(x, weight, bias, None, None)
+        torch.testing.assert_close(out, reference(x, weight, bias), rtol=1e-3, atol=1e-3)
+        # Scaling x or the weights does the same to the output, so these two sums are equal.
+        dx, dweight, _ = _gradients(x, weight, bias, out)
+        torch.testing.assert_close((dx * x).sum(), (dweight * weight).sum(), rtol=1e-3, atol=0)
+
+
 class CausalConvolution(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -109,9 +136,4 @@ class CausalConvolution(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x, weight, bias = ctx.saved_tensors
-        (batch, length, channels), width = x.shape, weight.shape[2]
-        runs = batch * -(-length // _RUN)
-        shares = x.new_empty(runs, channels, 1, width + 1, dtype=torch.float32)
-        before_silu = _run(x, weight, bias, _in_rows(dy, channels), shares)
-        dweight, dbias = shares.sum(0).split([width, 1], 2)
-        return _run(before_silu, weight, None, None, None), dweight, dbias.flatten()
+        return _gradients(x, weight, bias, dy)

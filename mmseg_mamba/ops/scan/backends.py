@@ -113,7 +113,7 @@ def _missing_tools() -> str:
 
 
 def agrees_with_torch(backend: Any, device: torch.device) -> bool:
-    """Whether `backend` matches plain PyTorch on a small scan, forward and backward."""
+    """Whether `backend` matches plain PyTorch in each layout, forward and backward."""
     generator = torch.Generator().manual_seed(0)
     length, channels, state = 4 * CHUNK + 3, 5, 2  # long enough to be cut into segments
 
@@ -126,10 +126,17 @@ def agrees_with_torch(backend: Any, device: torch.device) -> bool:
     D, bias = (random(channels) for _ in range(2))
     tensors = x, delta, -random(channels, state), B, C, D, bias, None
 
-    def results(scan: Any) -> tuple[torch.Tensor, ...]:
-        plan = plan_with(scan, tensors, channels_first=False, softplus=True)
-        y, states = plan.forward(tensors, every_chunk=True)
-        return y, *plan.backward(tensors, states, dy)
+    # As `selective_scan_fn` has them.
+    first = [t[0].mT.contiguous() if t.ndim == 4 else t[0] for t in (*tensors[:-1], dy)]
+
+    def results(scan: Any) -> Iterator[torch.Tensor]:
+        for given, gradient, channels_first in (
+            (tensors, dy, False),
+            ((*first[:-1], None), first[-1], True),
+        ):
+            plan = plan_with(scan, given, channels_first, softplus=True)
+            y, states = plan.forward(given, every_chunk=True)
+            yield from (y, *plan.backward(given, states, gradient))
 
     pairs = zip(results(backend), results(load_backend("torch")), strict=True)
     return all(torch.allclose(got, expected, rtol=1e-3, atol=1e-3) for got, expected in pairs)

@@ -18,11 +18,9 @@ from .contract import CHUNK, ScanInputs
 # The channels x states that a warp keeps. With 16-bit tokens it has registers for twice as many.
 _CELLS = 512
 _PROGRAMS_A_PROCESSOR = 40
-# Cutting a sequence costs a second pass and more launches, so it must gain this much parallelism.
-_FEWEST_SEGMENTS = 5
+_SHORT = 4  # chunks; cutting no more than these into segments would not repay the launches
 _BLOCK, _TOGETHER = 64, 32  # of the kernels that add up segments
 _FLOAT = torch.float32
-_OPTIONS: dict[str, Any] = {}
 
 
 def _blocks(size: int, block: int) -> int:
@@ -80,9 +78,7 @@ class Plan:
         self.blocks, self.sequences = _blocks(channels, block), directions * batch
         wanted = _programs_wanted(x.device) // (self.sequences * self.blocks)
         chunks = _blocks(length, CHUNK)
-        span = CHUNK * (
-            chunks if min(wanted, chunks) < _FEWEST_SEGMENTS else _blocks(chunks, wanted)
-        )
+        span = CHUNK * (chunks if chunks <= _SHORT else _blocks(chunks, max(wanted, 1)))
         self.segments = _blocks(length, span)
         self.parts = self.sequences * self.segments
 
@@ -99,8 +95,8 @@ class Plan:
         self.settings = dict(
             directions=directions, batch=batch, length=length, span=span, segments=self.segments,
             parts=self.parts, by_direction=by_direction, by_sample=by_sample, by_token=by_token,
-            by_state=by_state, x_sample=inputs.x.stride(1), x_channel=inputs.x.stride(3),
-            delta_sample=inputs.delta.stride(1), delta_channel=inputs.delta.stride(3),
+            by_state=by_state, x_sample=x.stride(0), x_channel=x.stride(1),
+            delta_sample=delta.stride(0), delta_channel=delta.stride(1),
             CHANNELS=channels, STATE=state, BLOCK=block, WIDTH=width, CHUNK=CHUNK,
             SOFTPLUS=softplus, SHARED=self.shares_x, CHANNELS_FIRST=channels_first,
         )  # fmt: skip
@@ -166,15 +162,7 @@ class Plan:
     def _sweep(self, kernel: Any, outputs: Sequence[torch.dtype | None], **more: Any) -> Launch:
         types = *self.types, _FLOAT, self.staged_type, *outputs
         programs, settings = self.parts * self.blocks, self.settings | more
-        return Launch(
-            kernel,
-            programs,
-            types,
-            settings,
-            num_warps=1,
-            num_stages=1,
-            **_OPTIONS.get(kernel.__name__, {}),
-        )
+        return Launch(kernel, programs, types, settings, num_warps=1, num_stages=1)
 
     def _adding_up(
         self, kernel: Any, programs: int, types: Sequence[torch.dtype | None], **more: Any
