@@ -59,7 +59,7 @@ def write_dataset(root: Path, size: tuple[int, int], random: np.random.Generator
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("config", nargs="?", default="auto/small")
-    parser.add_argument("--size", type=int, nargs=2, default=(128, 512))
+    parser.add_argument("--size", type=int, nargs=2, default=(96, 768))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--mamba-2", action="store_true", help="use LDMNet's neck and mixer")
     parser.add_argument("--work-dir", type=Path, help="keep the run here")

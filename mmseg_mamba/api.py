@@ -47,7 +47,8 @@ from .prediction.inputs import find_rasters
 from .prediction.jobs import Prediction, PredictorOptions
 from .prediction.outputs import OutputOptions
 from .prediction.ray import Cluster
-from .prediction.video.frames import is_live, is_video
+from .prediction.video.frames import is_video_file
+from .prediction.video.live import is_live
 from .prediction.video.objects import Polygon
 from .registry import with_scoped_names
 from .testing.benchmark import Settings, measure_apart
@@ -247,14 +248,15 @@ def predict(
         for each in sources
     ):
         raise InputError("Scenes are read from local files only; download that one first.")
-    if any(map(is_video, sources)):
+    are_videos = [is_live(each) or is_video_file(each) for each in sources]
+    if any(are_videos):
         for_scenes = (
             replace(options, overlay=False, min_size=0) != OutputOptions()
             or ray
             or mosaic
             or is_index
         )
-        if for_scenes or not all(map(is_video, sources)):
+        if for_scenes or not all(are_videos):
             raise InputError("Video needs a command of its own, without images or scene options.")
         video = VideoOptions(zone or {}, objects, patience, duration)
         done = predict_videos(predictor.load(), sources, out, options, video, on_result)

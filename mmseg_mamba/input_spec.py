@@ -44,6 +44,7 @@ class InputSpec:
     largest_size: Size | None = None
     band_means: Sequence[float] | None = None
     band_deviations: Sequence[float] | None = None
+    held_out: str | None = None  # marks those that were not trained on, if we chose them
 
     def band_request(self) -> BandRequest:
         names = BandNames(tuple(self.band_names), self.sensor) if self.band_names else None

@@ -47,7 +47,7 @@ _INPUT_KEYS = {
     "band_deviations": "band_deviations",
 }
 # Format 1 lacks these. Their defaults are how it reads: stored values, by position.
-_SINCE_FORMAT_2 = ("band_names", "sensor", "obeys_tags", "band_units")
+_SINCE_FORMAT_2 = ("band_names", "sensor", "obeys_tags", "band_units", "held_out")
 _INPUT_KEYS |= {name: name for name in _SINCE_FORMAT_2}
 
 

@@ -60,7 +60,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--zone", action="append", default=[], metavar="[NAME=]X,Y,X,Y,...",
         help="a polygon in the frame's pixels; may be repeated",
     )  # fmt: skip
-    option("--objects", nargs="+", default=[], metavar="CLASS", help="default: all but background")
+    option(
+        "--objects",
+        nargs="+",
+        default=[],
+        metavar="CLASS",
+        help="default: not water, sky, track and the like",
+    )
     option(
         "--patience", type=float, default=1.0, metavar="SECONDS", help="until no_signal; default: 1"
     )

@@ -19,7 +19,7 @@ _SHAPE_THE_MODEL = (
     "model", "data_preprocessor", "train_dataloader", "train_cfg", "optim_wrapper",
     "param_scheduler", "auto_scale_lr", "custom_hooks", "load_from",
 )  # fmt: skip
-_OF_THE_MACHINE = ("num_workers", "persistent_workers", "pin_memory", "cache_mb", "rgb")
+_OF_THE_MACHINE = ("num_workers", "persistent_workers", "pin_memory", "cache_mb", "rgb", "held_out")
 _UNKNOWN = "unknown"
 
 

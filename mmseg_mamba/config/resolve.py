@@ -15,6 +15,7 @@ from ..datasets.check.findings import too_few_classes
 from ..datasets.check.survey import BandStatistics, Survey, band_statistics, survey
 from ..datasets.dataset import open_folders, shared_class_names
 from ..datasets.folder import Folder
+from ..datasets.holdout import BY_LIKENESS, BY_NAME, marks_of
 from ..geo.bands import BandRequest
 from ..input_spec import InputSpec
 from ..models.logits import DEFAULT_THRESHOLD
@@ -54,6 +55,9 @@ def resolve(config: Config, resumed: InputSpec | None = None) -> Resolved:
             apply_crop(config, spec, training_size(config))
         return Resolved(spec, [])
 
+    # A run that goes on, or is repeated from its resolved config, keeps its split.
+    usual = BY_LIKENESS if is_first else BY_NAME
+    training.held_out = resumed.held_out if resumed else training.get("held_out", usual)
     surveys = _survey_folders(config, training, resumed)
     folders, split = [result.folder for result in surveys], training.get("split", "train")
     names = shared_class_names(folders)
@@ -65,6 +69,12 @@ def resolve(config: Config, resumed: InputSpec | None = None) -> Resolved:
     readings = [reading for result in surveys for reading in result.readings[split]]
     statistics = band_statistics(readings)
     spec = _with_data_facts(spec, surveys, split, statistics)
+    held_out = training.held_out
+    if held_out is not BY_NAME:
+        held_out = marks_of(
+            s for f in folders if f.split("val").is_ours for s in f.split("val").samples
+        )
+    spec = replace(spec, held_out=held_out)
     if resumed:
         spec = replace(spec, band_names=resumed.band_names, sensor=resumed.sensor)
     spec = _fit_normalisation(config, spec, statistics)
@@ -79,6 +89,8 @@ def resolve(config: Config, resumed: InputSpec | None = None) -> Resolved:
     for dataset in map(dataset_of, loaders_of(config)):
         if dataset.get("split") == "test" and not all(f.has_labels("test") for f in folders):
             dataset.split, config.test_falls_back = "val", True  # for MMSeg's own test script
+        if is_folder_dataset(dataset):
+            dataset.held_out = held_out
         dataset.data_root = _absolute(dataset.get("data_root"))
         if len({str(folder.legend.as_plain_data()) for folder in folders}) == 1:
             dataset.legend = folders[0].legend.as_plain_data()
@@ -90,7 +102,7 @@ def _survey_folders(
 ) -> list[Survey]:
     """Check the splits that the run uses. Validation is switched off if it has no data."""
     folders = open_folders(
-        training.get("data_root"), training.get("preset"), training.get("legend")
+        training.get("data_root"), training.get("preset"), training.get("legend"), training.held_out
     )
     bands = stated_bands(config)
     for folder in folders:

@@ -15,6 +15,7 @@ from torch.utils.data import get_worker_info
 from ..io.drawing import default_palette
 from ..utils.errors import InputError
 from .folder import Folder, open_folder
+from .holdout import BY_LIKENESS, BY_NAME
 from .legend.declared import Legend
 from .transforms import AlignedResize, LoadBands, LoadLabels
 
@@ -29,7 +30,10 @@ Roots = str | Sequence[str] | None
 
 
 def open_folders(
-    data_root: Roots, preset: str | None = None, legend: dict[str, Any] | None = None
+    data_root: Roots,
+    preset: str | None = None,
+    legend: dict[str, Any] | None = None,
+    held_out: str | None = BY_LIKENESS,
 ) -> list[Folder]:
     """Open the folders of a `FolderDataset` config."""
     if not data_root:
@@ -37,7 +41,9 @@ def open_folders(
     roots = [Path(root) for root in ([data_root] if isinstance(data_root, str) else data_root)]
     if len({root.resolve() for root in roots}) < len(roots):
         raise InputError(f"A data folder is given twice: {', '.join(map(str, roots))}.")
-    return [open_folder(root, preset, Legend(**legend) if legend else None) for root in roots]
+    return [
+        open_folder(root, preset, Legend(**legend) if legend else None, held_out) for root in roots
+    ]
 
 
 def shared_class_names(folders: Sequence[Folder]) -> list[str]:
@@ -62,6 +68,8 @@ class FolderDataset(BaseDataset):
         cache_mb: Memory for keeping samples decoded (and resized), shared among the workers.
         labelled: Whether every image must have a mask.
         rgb: Keep three bands as RGB, which only `BandPreProcessor` understands. Training sets it.
+        held_out: Marks the `val` split of a folder that has none. Training sets this too; without
+            it, the split is by a hash of the names, as for models of format 1.
     """
 
     def __init__(
@@ -74,12 +82,15 @@ class FolderDataset(BaseDataset):
         labelled: bool = True,
         metainfo: dict[str, Any] | None = None,
         rgb: bool = False,
+        held_out: str | None = BY_NAME,
         **mmengine_settings: Any,
     ) -> None:
-        self.folders, self.split = open_folders(data_root, preset, legend), split
+        self.folders, self.split = open_folders(data_root, preset, legend, held_out), split
         self.labelled, self.rgb = labelled, rgb
         names = shared_class_names(self.folders)
-        metainfo = {"palette": default_palette(names), **(metainfo or {}), "classes": names}
+        layout = self.folders[0].layout
+        own = layout.palette if layout and layout.legend and layout.legend.names == names else None
+        metainfo = {"palette": own or default_palette(names), **(metainfo or {}), "classes": names}
         super().__init__(metainfo=metainfo, serialize_data=False, **mmengine_settings)
         steps = self.pipeline.transforms
         unvarying = (LoadBands, LoadLabels, Resize, AlignedResize)

@@ -7,13 +7,16 @@ from ..io.masks import read_mask
 from ..utils.console import OnProgress
 from ..utils.errors import InputError
 from .cache import Facts, read_cached
+from .formats.layout import UNSPLIT, Layout
+from .holdout import AUTOMATIC_SPLIT, BY_LIKENESS, BY_NAME, hold_out
 from .legend.census import ValueCounts, count_values
 from .legend.declared import Legend
 from .legend.implied import Guess, guess_legend
 from .presets import PRESETS, Preset, recognised_by_layout
 from .samples import Sample, Split, joined
 from .spec import FolderSpec, read_spec
-from .splits import find_splits, split_name
+from .split_lists import split_name
+from .splits import find_layout
 
 EVERYTHING = "all"
 
@@ -24,12 +27,18 @@ class Folder:
     spec: FolderSpec
     splits: dict[str, Split]
     preset: Preset | None = None
+    layout: Layout | None = None  # if it was recognised, and is not our own
     _guess: Guess | None = field(default=None, init=False, repr=False)
 
     @property
     def legend(self) -> Legend:
         """The declared legend, or else the one that all the masks imply."""
         return self.spec.legend or self.guess().certain(self.root)
+
+    def notes(self) -> list[str]:
+        """How the folder was read."""
+        notes = [f"Layout: {self.layout.name}.", *self.layout.notes] if self.layout else []
+        return notes + [AUTOMATIC_SPLIT] * self.split("train").is_ours
 
     def guess(self, on_progress: OnProgress | None = None) -> Guess:
         """Infer the legend from the masks. An unreadable mask is reported later, where it is
@@ -76,8 +85,16 @@ def _count(job: tuple[Path]) -> Facts:
     return count_values(read_mask(*job))._asdict()
 
 
-def open_folder(root: Path, preset: str | None = None, legend: Legend | None = None) -> Folder:
-    """Read `root` as `preset` if it has that layout. `legend` serves if nothing declares one."""
+def open_folder(
+    root: Path,
+    preset: str | None = None,
+    legend: Legend | None = None,
+    held_out: str | None = BY_LIKENESS,
+) -> Folder:
+    """Read `root` as `preset` if it has that layout. `legend` serves if nothing declares one.
+
+    `held_out` says how to split a folder that has no splits; see `hold_out`.
+    """
     if not root.is_dir():
         state = "is a file" if root.exists() else "is missing"
         raise InputError(f"The data folder {root} {state}.")
@@ -89,4 +106,9 @@ def open_folder(root: Path, preset: str | None = None, legend: Legend | None = N
         known = PRESETS[str(name)]
         if splits := known.splits(root):
             return Folder(root, replace(spec, legend=spec.legend or known.legend), splits, known)
-    return Folder(root, replace(spec, legend=spec.legend or legend), find_splits(root, spec))
+    layout = find_layout(root, spec, is_older=held_out is BY_NAME)
+    splits = layout.splits
+    if list(splits) == [UNSPLIT]:
+        splits = hold_out(root, splits[UNSPLIT], held_out)
+    spec = replace(spec, legend=spec.legend or layout.legend or legend)
+    return Folder(root, spec, splits, layout=layout if layout.name else None)

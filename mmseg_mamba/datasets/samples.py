@@ -1,8 +1,11 @@
 """A dataset's samples and splits."""
 
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
+
+from ..io.shapes import Shapes
 
 
 class Sample(NamedTuple):
@@ -11,6 +14,7 @@ class Sample(NamedTuple):
     mask: Path | None
     window: tuple[int, int, int, int] | None = None  # top, bottom, left, right
     panoptic: Path | None = None  # LaRS's labels of single obstacles
+    shapes: Shapes | None = None  # which the file `mask` holds in place of pixels
 
     def region(self) -> tuple[slice, ...]:
         """The slices that cut the sample from its image."""
@@ -27,7 +31,7 @@ class Split(NamedTuple):
 
     samples: list[Sample]
     problems: list[str]
-    by_hash: bool = False  # we made this split, not the folder's owner
+    is_ours: bool = False  # we made this split, not the folder's owner
 
 
 def joined(splits: Iterable[Split]) -> Split:
@@ -36,3 +40,8 @@ def joined(splits: Iterable[Split]) -> Split:
         whole.samples.extend(split.samples)
         whole.problems.extend(split.problems)
     return Split(sorted(whole.samples, key=lambda sample: sample.name), whole.problems)
+
+
+def normalised(name: str) -> str:
+    """The name in Unicode's composed form, since macOS decomposes accents in file names."""
+    return unicodedata.normalize("NFC", name)

@@ -38,6 +38,7 @@ class FolderSpec:
     legend: Legend | None = None
     images: str = "images"
     masks: str = "masks"
+    image_suffix: str = ""
     mask_suffix: str = ""
     resize: tuple[int, ...] | None = None  # height, width
     bands: tuple[Band, ...] | None = None
@@ -73,6 +74,13 @@ class _TextLoader(yaml.BaseLoader):
         return super().construct_mapping(node, deep)
 
 
+def load_yaml(path: Path) -> Any:
+    """With every scalar as text. Raises ValueError or YAML's errors."""
+    if path.stat().st_size > _MOST_BYTES:
+        raise ValueError("it is larger than 1 MB")
+    return yaml.load(path.read_bytes(), _TextLoader)
+
+
 def read_spec(root: Path) -> FolderSpec:
     """The folder's `dataset.yaml`, or the defaults if it has none."""
     files = {path.name.lower(): path for path in sorted(root.iterdir())}
@@ -80,9 +88,9 @@ def read_spec(root: Path) -> FolderSpec:
     if path is None:
         return FolderSpec()
     try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise ValueError("it is larger than 1 MB")
-        return _parse(yaml.load(path.read_bytes(), _TextLoader) or {})
+        settings = load_yaml(path) or {}
+        is_yolos = isinstance(settings, dict) and "names" in settings and "train" in settings
+        return FolderSpec() if is_yolos else _parse(settings)
     except yaml.reader.ReaderError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
@@ -185,8 +193,8 @@ def _nodata(key: str, written: Any) -> float | None:
 
 
 _FIELDS = {
-    "images": _name, "masks": _name, "mask_suffix": _name, "resize": _size, "bands": _bands,
-    "nodata": _nodata,
+    "images": _name, "masks": _name, "image_suffix": _name, "mask_suffix": _name,
+    "resize": _size, "bands": _bands, "nodata": _nodata,
 }  # fmt: skip
 _KEYS = ("classes", "ignore", *_FIELDS)
 

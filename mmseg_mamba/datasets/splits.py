@@ -1,32 +1,29 @@
 """Finds which of a folder's samples are for training, validation and testing."""
 
+import glob
 import hashlib
 import re
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from ..io.image_files import IMAGE_SUFFIXES, RASTER_SUFFIXES
+from ..io.image_files import RASTER_SUFFIXES
 from ..utils.errors import InputError
 from ..utils.text import printable
-from .formats.paired import normalised, pair_files
-from .samples import Sample, Split
+from .formats import cityscapes, coco, cvat, labelme, plain, roboflow, voc, yolo
+from .formats.layout import UNSPLIT, Layout, files_near
+from .formats.paired import pair_files
+from .samples import Split
 from .spec import FolderSpec
+from .split_lists import USUAL_SPLITS, by_split, listed_splits, split_name
 
 T = TypeVar("T")
 
-USUAL_SPLITS = ("train", "val", "test")
-SPLIT_BY_HASH = "It has no splits of its own, so it is split by a hash of the names."
 _MOST_NAMED = 8
-_SPELLINGS = {"train": "train(ing)?", "val": "val(id(ation)?)?|dev", "test": "test(ing)?"}
-
-
-def split_name(spelling: str) -> str:
-    """The usual name for a spelling such as "Validation" or "train2017"; else the spelling."""
-    for name, pattern in _SPELLINGS.items():
-        if re.fullmatch(rf"({pattern})[_-]?(\d*|set)", spelling, re.IGNORECASE):
-            return name
-    return spelling
+_SPLIT_FIELD = "{split}"
+_BESIDE_DATA = re.compile(r"\..*|__MACOSX|.*\.zip|dataset\.yaml")
 
 
 def stable_fraction(name: str) -> float:
@@ -45,37 +42,75 @@ def split_by_hash(items: Mapping[str, T], held_out: Mapping[str, float]) -> dict
     return {"train": ranked, **dealt}
 
 
-def find_splits(root: Path, spec: FolderSpec) -> dict[str, Split]:
-    """Find the splits from folders, else from lists of stems, else 80/20 by a hash of the stem."""
-    images, masks = root / spec.images, root / spec.masks
-    outer = _by_split(path for path in root.iterdir() if (path / spec.images).is_dir())
-    if not images.is_dir() and outer.keys() & USUAL_SPLITS:
+def stated_splits(root: Path, spec: FolderSpec, is_older: bool) -> dict[str, Split] | None:
+    """The splits of the folders that `dataset.yaml` names, or of images/ and masks/ if both exist.
+
+    A model that `is_older` than `held_out` was trained without heed of other programs' lists.
+    """
+
+    def paired(images: Path, masks: Path) -> Split:
+        return pair_files(images, masks, spec.mask_suffix, spec.image_suffix)
+
+    if _SPLIT_FIELD in spec.images:
+        pattern = re.escape(spec.images).replace(re.escape(_SPLIT_FIELD), "([^/]+)")
+        folders = root.glob(glob.escape(spec.images).replace(_SPLIT_FIELD, "*"))
+        matches = (
+            re.fullmatch(pattern, p.relative_to(root).as_posix())
+            for p in sorted(folders)
+            if p.is_dir()
+        )
         return {
-            split: pair_files(folder / spec.images, folder / spec.masks, spec.mask_suffix)
-            for split, folder in outer.items()
-        }
+            split_name(each[1]): paired(
+                root / each[0], root / spec.masks.replace(_SPLIT_FIELD, each[1])
+            )
+            for each in matches
+            if each and split_name(each[1]) in USUAL_SPLITS
+        } or None
+    images, masks = root / spec.images, root / spec.masks
+    outer = by_split(path for path in root.iterdir() if (path / spec.images).is_dir())
+    has_masks = any((folder / spec.masks).is_dir() for folder in outer.values())
+    if not images.is_dir() and outer.keys() & USUAL_SPLITS and has_masks:
+        return {split: paired(f / spec.images, f / spec.masks) for split, f in outer.items()}
     if not (images.is_dir() and masks.is_dir()):
-        raise _no_layout(root, {"images": images, "masks": masks})
+        return None
 
     image_folders, mask_folders = (
-        _by_split(path for path in folder.iterdir() if path.is_dir()) for folder in (images, masks)
+        by_split(path for path in folder.iterdir() if path.is_dir()) for folder in (images, masks)
     )
     if image_folders.keys() & USUAL_SPLITS:
-        splits = {}
-        for split, folder in image_folders.items():
-            own_masks = mask_folders.get(split, masks / folder.name) if mask_folders else masks
-            splits[split] = pair_files(folder, own_masks, spec.mask_suffix)
-        return splits
+        return {
+            split: paired(
+                folder, mask_folders.get(split, masks / folder.name) if mask_folders else masks
+            )
+            for split, folder in image_folders.items()
+        }
+    everything = paired(images, masks)
+    lists = (
+        listed_splits(root, everything, images, ["."])
+        if is_older
+        else listed_splits(root, everything, images)
+    )
+    return lists or {UNSPLIT: everything}
 
-    everything = pair_files(images, masks, spec.mask_suffix)
-    if listed := listed_splits(root, everything, images):
-        return listed
-    # By a threshold, not by exact shares, so that adding files moves none.
-    ranked = sorted(everything.samples, key=lambda sample: stable_fraction(sample.name))
-    held_out = sum(stable_fraction(sample.name) < 0.2 for sample in ranked)
-    held_out = min(max(held_out, 1), max(len(ranked) - 1, 0))
-    parts = {"train": ranked[held_out:], "val": ranked[:held_out]}
-    return {name: Split(sorted(part), everything.problems, True) for name, part in parts.items()}
+
+def _unwrapped(root: Path) -> Path:
+    """An archive often unpacks into a folder of its own."""
+    inside = [path for path in root.iterdir() if not _BESIDE_DATA.fullmatch(path.name)]
+    is_wrapper = len(inside) == 1 and inside[0].is_dir() and not inside[0].is_symlink()
+    return _unwrapped(inside[0]) if is_wrapper else root
+
+
+def find_layout(root: Path, spec: FolderSpec, is_older: bool) -> Layout:
+    if splits := stated_splits(root, spec, is_older):
+        return Layout("", splits)
+    if replace(spec, legend=None, resize=None, bands=None, nodata=None) == FolderSpec():
+        inner = _unwrapped(root)
+        for layout in cityscapes, cvat, voc, roboflow, coco, labelme, yolo:
+            if found := layout.recognise(inner):
+                return found
+        if found := plain.recognise(root):
+            return found
+    raise _no_layout(root, {"images": root / spec.images, "masks": root / spec.masks})
 
 
 def _no_layout(root: Path, wanted: Mapping[str, Path]) -> InputError:
@@ -83,11 +118,14 @@ def _no_layout(root: Path, wanted: Mapping[str, Path]) -> InputError:
     inside = sorted(path for path in root.iterdir() if path.name[0] != ".")
     folders = [printable(path.name) for path in inside if path.is_dir()]
     listing = ", ".join(folders[:_MOST_NAMED] + ["..."] * (len(folders) > _MOST_NAMED))
+    kinds = Counter(path.suffix.lower() or "unnamed" for path in files_near(root, ""))
+    files = ", ".join(f"{count} {printable(kind)}" for kind, count in kinds.most_common(4))
     return InputError(
         ", and ".join(f"{folder} is not a folder" for folder in missing.values())
         + ". A dataset has images/ and masks/, or a dataset.yaml that names them with "
         + " and ".join(f"'{key}:'" for key in missing)
         + (f". The folders here are {listing}." if folders else ".")
+        + (f" It holds {files} file(s), in no layout that is known." if files else "")
         + " `mmseg-mamba tile` makes one from GeoTIFFs and labels."
         * any(p.suffix.lower() in RASTER_SUFFIXES for p in inside)
     )
@@ -102,39 +140,3 @@ def listed_or_hashed(
         split: Split(sorted(part), everything.problems)
         for split, part in split_by_hash(by_name, held_out).items()
     }
-
-
-def listed_splits(root: Path, everything: Split, images: Path) -> dict[str, Split]:
-    lists = _by_split(path for path in root.iterdir() if path.suffix.lower() == ".txt")
-    usual = {split: path for split, path in lists.items() if split in USUAL_SPLITS}
-    return {split: read_list(path, everything, images) for split, path in usual.items()}
-
-
-def _by_split(paths: Iterable[Path]) -> dict[str, Path]:
-    found: dict[str, Path] = {}
-    for path in sorted(path for path in paths if path.name[0] != "."):
-        split = split_name(path.name if path.is_dir() else path.stem)
-        if found.setdefault(split, path) != path and split in USUAL_SPLITS:
-            raise InputError(f"{found[split]} and {path} are both the {split} split; keep one.")
-    return found
-
-
-def read_list(path: Path, everything: Split, images: Path) -> Split:
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeError:
-        return Split([], [f"{path} is not UTF-8 text; save it as UTF-8."])
-    by_name = {sample.name: sample for sample in everything.samples}
-    samples: dict[str, Sample] = {}
-    problems = list(everything.problems)
-    for number, line in enumerate(lines, 1):
-        name = normalised(line.strip().replace("\\", "/"))
-        if name not in by_name and name.lower().endswith(IMAGE_SUFFIXES):
-            name = name.rpartition(".")[0].removeprefix("./").removeprefix(f"{images.name}/")
-        if name in by_name:
-            samples[name] = by_name[name]
-        elif name and not name.startswith("#"):
-            problems.append(
-                f"{path}, line {number}: there is no image {line.strip()!r} in {images}."
-            )
-    return Split(sorted(samples.values()), problems)

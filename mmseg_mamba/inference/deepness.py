@@ -74,7 +74,7 @@ def export_for_deepness(model: Path, out: Path, size: tuple[int, int] | None = N
     traced_on, image = (trial_image(card, (side, side), seed).clip(0, 255) for seed in (0, 1))
     whole = _AsDeepnessFeedsIt(WithNormalisation(network, card.input)).eval()
     with writing_result(out, model) as partial:
-        graph = trace(whole, _as_fed(traced_on), model, ("image", "probabilities"))
+        graph = trace(whole, [_as_fed(traced_on)], model, ("image", "probabilities"))
         metadata = {key: json.dumps(value) for key, value in _metadata(card, side).items()}
         onnx.helper.set_model_props(graph, metadata)
         onnx.checker.check_model(graph)

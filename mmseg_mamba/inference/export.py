@@ -3,6 +3,7 @@
 import json
 import logging
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,7 +39,7 @@ class Export(NamedTuple):
 
 
 class WithNormalisation(nn.Module):
-    """A network with its normalisation: raw `(1, H, W, bands)` in, logits of that size out."""
+    """A network with its normalisation: raw `(N, H, W, bands)` in, logits of that size out."""
 
     def __init__(self, network: EncoderDecoder, spec: InputSpec) -> None:
         super().__init__()
@@ -87,13 +88,13 @@ def export_onnx(model: Path, out: Path, size: tuple[int, int] | None = None) -> 
     card = replace(card, input=spec)
 
     with writing_result(out, model) as partial:
-        graph = trace(
-            WithNormalisation(network, card.input).eval(), trial_image(card, runs_at, 0), model
-        )
-        _add_ends(graph, card, network, runs_at, fixed=size is not None)
+        whole = WithNormalisation(network, card.input).eval()
+        images = [trial_image(card, runs_at, seed) for seed in range(2 if size else 5)]
+        graph = trace(whole, images[: len(images) // 2], model)
+        _add_ends(graph, card, network, runs_at, fixed=size is not None or spec.resize is None)
         onnx.checker.check_model(graph)
         onnx.save(graph, partial)
-        agreement = _compare(partial, reference, trial_image(card, runs_at, 1), model)
+        agreement = _compare(partial, reference, images[len(images) // 2 :], model)
     return Export(runs_at, len(graph.graph.node), agreement)
 
 
@@ -129,9 +130,14 @@ def _gelu(x: Any, approximate: str = "none") -> Any:
 
 
 def trace(
-    whole: nn.Module, image: np.ndarray, source: Path, ends: tuple[str, str] = ("sized", "logits")
+    whole: nn.Module,
+    images: Sequence[np.ndarray],
+    source: Path,
+    ends: tuple[str, str] = ("sized", "logits"),
 ) -> Any:
-    example = torch.from_numpy(image)[None]
+    """With more than one image, the batch's size is left free."""
+    example = torch.from_numpy(np.stack(images))
+    free = ({0: torch.export.Dim("batch")},) if len(images) > 1 else None
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -139,7 +145,7 @@ def trace(
         try:
             program: Any = torch.onnx.export(
                 whole, (example,), dynamo=True, verbose=False, opset_version=_OPSET,
-                input_names=ends[:1], output_names=ends[1:],
+                input_names=ends[:1], output_names=ends[1:], dynamic_shapes=free,
                 custom_translation_table={torch.ops.aten.gelu.default: _gelu},
             )  # fmt: skip
         except torch.onnx.OnnxExporterError as error:
@@ -173,7 +179,8 @@ def _add_ends(
             above = Greater(full, limit) second = Constant<value_ints = [1]>()
             winners = Squeeze(above, second)"""
     sides = f"{size[0]}, {size[1]}" if fixed else "height, width"
-    signature = f"ends (float[1, {sides}, {bands}] image) => (uint8[1, {sides}] mask)"
+    batch = model.graph.input[0].type.tensor_type.shape.dim[0].dim_param or 1
+    signature = f"ends (float[{batch}, {sides}, {bands}] image) => (uint8[{batch}, {sides}] mask)"
     front = parser.parse_graph(f"{signature} {{ {before} }}")
     back = parser.parse_graph(f"{signature} {{ {after} {choice} mask = Cast<to = 2>(winners) }}")
     graph = model.graph
@@ -194,14 +201,14 @@ def _add_ends(
 
 
 @torch.inference_mode()
-def _compare(path: Path, reference: Predictor, image: np.ndarray, source: Path) -> float:
-    """Check the export against PyTorch on an image that the trace has not seen."""
+def _compare(path: Path, reference: Predictor, images: list[np.ndarray], source: Path) -> float:
+    """Check the export against PyTorch on images that the trace has not seen."""
     session, backend = OnnxBackend(path, "cpu", "float32").session, reference.backend
-    mask, logits = session.run(["mask", "logits"], {"image": image[None]})
-    expected = backend(backend.prepare([image]))[..., : image.shape[0], : image.shape[1]]
-    agreement = float(np.mean(mask[0] == choose_classes(expected[0], backend.threshold).numpy()))
+    masks, logits = session.run(["mask", "logits"], {"image": np.stack(images)})
+    expected = backend(backend.prepare(images))[..., : masks.shape[1], : masks.shape[2]]
+    chosen = [choose_classes(each, backend.threshold).numpy() for each in expected]
     error = float(np.abs(logits - expected.numpy()).max() / expected.abs().max().clamp(min=1e-6))
-    return checked_agreement(agreement, error, source)
+    return checked_agreement(float(np.mean(masks == chosen)), error, source)
 
 
 def checked_agreement(agreement: float, error: float, source: Path) -> float:

@@ -4,7 +4,9 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
+from itertools import groupby, islice
 from pathlib import Path
+from typing import Any, overload
 
 import numpy as np
 import torch
@@ -24,13 +26,14 @@ from .backends.onnx import OnnxBackend
 from .backends.torch import TorchBackend
 from .input_adapter import InputAdapter
 from .scene import Scene, SceneOptions, open_scene
-from .streaming import Block, mask_blocks
+from .streaming import Block, Extra, mask_blocks, masks_blocks
 from .tile_plan import plan_tiles, plan_whole
 from .water_index import WATER_INDEX
 
 Source = str | os.PathLike[str] | np.ndarray | Image.Image
 Numbers = float | Sequence[float] | None
 
+_MOST_AT_ONCE = 32  # images of a list that are held in memory
 _NOT_PIXEL_VALUES = ("1", "P", "PA", "LA", "CMYK", "YCbCr", "HSV")  # Pillow's modes
 
 
@@ -108,17 +111,38 @@ class Predictor:
         """An RGB colour for each class."""
         return self.card.palette
 
-    def __call__(self, image: Source, name: str = "The array") -> np.ndarray:
+    @overload
+    def __call__(self, image: Source, name: str = ...) -> np.ndarray: ...
+    @overload
+    def __call__(self, image: list[Any] | tuple[Any, ...], name: str = ...) -> list[np.ndarray]: ...
+    def __call__(self, image: Any, name: str = "The array") -> Any:
         """`(H, W)` uint8 class ids of a path or an `(H, W, bands)` RGB array; 255 is no data.
 
-        An open rasterio dataset or an xarray `DataArray` is read as its file would be.
+        An open rasterio dataset or an xarray `DataArray` is read as its file would be. A list gives
+        a list, and an `(N, H, W, bands)` array gives `(N, H, W)`.
         """
-        if isinstance(image, str | os.PathLike) and is_scene(Path(image)):
-            with self.open_scene(Path(image), SceneOptions()) as scene:
-                return _map_of(scene)
+        if isinstance(image, list | tuple):
+            return self._masks(image, name)
+        if isinstance(image, np.ndarray) and image.ndim == 4 and len(image):
+            return np.stack(self._masks(list(image), name))
+        return self._layers_of(image, name, None)[0]
+
+    def probabilities(self, image: Source) -> np.ndarray:
+        """float32 `(classes, H, W)`, which is NaN where there is no data."""
+        return self._layers_of(image, "The array", "probabilities")[1]
+
+    def _layers_of(self, image: Source, name: str, extra: Extra) -> list[np.ndarray]:
         if is_open_raster(image):
             with source_of(image, self.adapter.request) as source:
-                return _map_of(Scene(self.backend, self.adapter, source, SceneOptions()))
+                return _layers_of_scene(
+                    Scene(self.backend, self.adapter, source, SceneOptions()), extra
+                )
+        if isinstance(image, str | os.PathLike) and is_scene(Path(image)):
+            with self.open_scene(Path(image), SceneOptions()) as scene:
+                return _layers_of_scene(scene, extra)
+        return self.layers(self._read_and_warn(image, name), extra)
+
+    def _read_and_warn(self, image: Source, name: str) -> LoadedImage:
         loaded = self.read(image, name)
         if isinstance(image, str | os.PathLike):
             warn_of(image, self.adapter.warnings(loaded))
@@ -126,7 +150,29 @@ class Predictor:
             unusual = self.adapter.warnings(loaded)
             self._has_warned_of_arrays = bool(unusual)
             warn_of(name, unusual)
-        return self.segment(loaded)
+        return loaded
+
+    def _masks(self, images: Sequence[Source], name: str) -> list[np.ndarray]:
+        """Images of one size that follow each other are run as a batch."""
+
+        def read(image: Source) -> LoadedImage | np.ndarray:
+            is_path = isinstance(image, str | os.PathLike)
+            if is_open_raster(image) or (is_path and is_scene(Path(str(image)))):
+                return self(image)
+            return self._read_and_warn(image, name)
+
+        masks: list[np.ndarray] = []
+        sized: Any = groupby(
+            map(read, images), lambda each: isinstance(each, LoadedImage) and each.pixels.shape[:2]
+        )
+        for shape, alike in sized:
+            while shape and (batch := list(islice(alike, _MOST_AT_ONCE))):
+                plan, readers = plan_tiles(self.card.input, shape), [each.crop for each in batch]
+                masks += (
+                    _assemble(own, shape)[0] for own in masks_blocks(self.backend, plan, readers)
+                )
+            masks += alike
+        return masks
 
     def open_scene(self, path: Path, options: SceneOptions) -> AbstractContextManager[Scene]:
         make = partial(Scene, self.backend, self.adapter)
@@ -144,22 +190,32 @@ class Predictor:
 
     def segment(self, image: LoadedImage, tta_scales: Sequence[float] | None = None) -> np.ndarray:
         """The mask of an image from `read`; with `tta_scales`, averaged over views of it."""
+        return self.layers(image, None, tta_scales)[0]
+
+    def layers(
+        self, image: LoadedImage, extra: Extra, tta_scales: Sequence[float] | None = None
+    ) -> list[np.ndarray]:
+        """The mask, and the `extra` if one is asked for."""
         spec, shape = self.card.input, image.pixels.shape[:2]
         # Each view of a model at native scale is tiled afresh, after it has been scaled.
         views_are_tiled = tta_scales is not None and spec.resize is None
         plan = plan_whole(spec, shape) if views_are_tiled else plan_tiles(spec, shape)
-        return _assemble(mask_blocks(self.backend, plan, image.crop, tta_scales=tta_scales), shape)
+        return _assemble(
+            mask_blocks(self.backend, plan, image.crop, extra, None, tta_scales), shape
+        )
 
 
-def _map_of(scene: Scene) -> np.ndarray:
+def _layers_of_scene(scene: Scene, extra: Extra) -> list[np.ndarray]:
     warn_of(scene.source.path, scene.input_warnings())
-    return _assemble(scene.blocks(), scene.shape)
+    return _assemble(scene.blocks(extra), scene.shape)
 
 
-def _assemble(blocks: Iterable[Block], shape: tuple[int, ...]) -> np.ndarray:
-    mask = np.empty(shape, np.uint8)
-    for top, left, (classes,) in blocks:
-        if classes.shape == shape:
-            return classes
-        mask[top : top + classes.shape[0], left : left + classes.shape[1]] = classes
-    return mask
+def _assemble(blocks: Iterable[Block], shape: tuple[int, ...]) -> list[np.ndarray]:
+    whole: list[np.ndarray] = []
+    for top, left, layers in blocks:
+        if layers[0].shape == shape:
+            return layers
+        whole = whole or [np.empty((*each.shape[:-2], *shape), each.dtype) for each in layers]
+        for target, layer in zip(whole, layers, strict=True):
+            target[..., top : top + layer.shape[-2], left : left + layer.shape[-1]] = layer
+    return whole

@@ -19,7 +19,7 @@ from ..utils.labels import IGNORED
 from ..utils.tiling import Axis
 from .backends.base import InferenceBackend
 from .input_adapter import InputAdapter
-from .streaming import Block, mask_blocks
+from .streaming import Block, Extra, mask_blocks
 from .tile_plan import plan_tiles
 
 _LARGEST_TILE = 4096
@@ -86,16 +86,12 @@ class Scene:
         """Read a window, or all that is to be mapped, thinned to `shape`."""
         return self.adapter.convert(image_of_source(self.source, window, shape), self.source.path)
 
-    def blocks(
-        self, with_confidence: bool = False, on_tiles: OnProgress | None = None
-    ) -> Iterator[Block]:
+    def blocks(self, extra: Extra = None, on_tiles: OnProgress | None = None) -> Iterator[Block]:
         """The map, row by row."""
         if self.aoi is None:
-            yield from mask_blocks(self.backend, self.plan, self.read, with_confidence, on_tiles)
+            yield from mask_blocks(self.backend, self.plan, self.read, extra, on_tiles)
             return
-        found = mask_blocks(
-            self.backend, self.plan, self._read_if_needed, with_confidence, on_tiles
-        )
+        found = mask_blocks(self.backend, self.plan, self._read_if_needed, extra, on_tiles)
         for top, left, layers in found:
             top, left = top - self.source.focus[0].start, left - self.source.focus[1].start
             height, width = layers[0].shape

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice, product
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -27,27 +27,51 @@ from .tile_plan import TilePlan
 _PIXELS_A_BATCH = {"cpu": 2**18, "cuda": 2**22}
 
 Reader = Callable[[Window], LoadedImage]
+# The chosen class's probability in percent, or `(classes, H, W)` of them all.
+Extra = Literal["confidence", "probabilities", None]
 
 
 class Block(NamedTuple):
     top: int
     left: int
-    layers: list[np.ndarray]  # the classes and, if asked for, the confidence in them in percent
+    layers: list[np.ndarray]  # the classes and, if asked for, the `extra`
 
 
-@torch.inference_mode()
 def mask_blocks(
     backend: InferenceBackend,
     plan: TilePlan,
     read: Reader,
-    with_confidence: bool = False,
+    extra: Extra = None,
     on_tiles: OnProgress | None = None,
     tta_scales: Sequence[float] | None = None,
 ) -> Iterator[Block]:
     """Yield the mask row by row. `on_tiles` is told how many tiles are done, and of how many."""
-    size = (plan.rows.tile, plan.columns.tile)
+    return next(masks_blocks(backend, plan, [read], extra, on_tiles, tta_scales))
+
+
+def masks_blocks(
+    backend: InferenceBackend,
+    plan: TilePlan,
+    readers: Sequence[Reader],
+    extra: Extra = None,
+    on_tiles: OnProgress | None = None,
+    tta_scales: Sequence[float] | None = None,
+) -> Iterator[Iterator[Block]]:
+    """The blocks of each image of one size, to be taken in turn. Their tiles share batches."""
     gaps: deque[np.ndarray | None] = deque()
-    tiles = _tile_logits(backend, plan, read, gaps, on_tiles, tta_scales)
+    tiles = _tile_logits(backend, plan, readers, gaps, on_tiles, tta_scales)
+    return (_blocks(backend, plan, islice(tiles, plan.tile_count), gaps, extra) for _ in readers)
+
+
+@torch.inference_mode()
+def _blocks(
+    backend: InferenceBackend,
+    plan: TilePlan,
+    tiles: Iterator[Tensor],
+    gaps: deque[np.ndarray | None],
+    extra: Extra,
+) -> Iterator[Block]:
+    size = (plan.rows.tile, plan.columns.tile)
     if plan.tile_count == 1:  # with nothing to blend, the logits need not be upsampled
         blocks: Iterator[tuple[int, int, Tensor]] = iter(
             [(plan.rows.starts[0], plan.columns.starts[0], next(tiles))]
@@ -64,38 +88,42 @@ def mask_blocks(
     for top, left, logits in blocks:
         shape = size if plan.tile_count == 1 else tuple(logits.shape[1:])
         layers = [_classes(backend, logits, shape)]
-        if with_confidence:
-            chances = class_probabilities(resize_to(logits[None], shape, backend.align_corners))[0]
-            chosen = chances.cpu().gather(0, torch.from_numpy(layers[0])[None].long())[0]
-            layers.append((100 * chosen).round().to(torch.uint8).numpy())
+        if extra:
+            upsampled = resize_to(logits[None], shape, backend.align_corners)
+            chances = class_probabilities(upsampled)[0].cpu()
+            if extra == "confidence":
+                chosen = chances.gather(0, torch.from_numpy(layers[0])[None].long())[0]
+                chances = (100 * chosen).round().to(torch.uint8)
+            layers.append(chances.numpy())
         # A block is the top left part of the tile that completed it.
         if (missing := gaps.popleft()) is not None:
             for layer in layers:
-                layer[missing[: shape[0], : shape[1]]] = IGNORED
+                layer[..., missing[: shape[0], : shape[1]]] = IGNORED if layer.ndim == 2 else np.nan
         yield Block(top, left, layers)
 
 
 def _tile_logits(
     backend: InferenceBackend,
     plan: TilePlan,
-    read: Reader,
+    readers: Sequence[Reader],
     gaps: deque[np.ndarray | None],
     on_tiles: OnProgress | None,
     tta_scales: Sequence[float] | None,
 ) -> Iterator[Tensor]:
     """Yield each tile's logits in turn, having added its missing pixels to `gaps`."""
-    windows = product(plan.rows.spans(), plan.columns.spans())
+    places = product(readers, plan.rows.spans(), plan.columns.spans())
+    total = len(readers) * plan.tile_count
     pixels = max(math.prod(plan.network_size), plan.rows.tile * plan.columns.tile)
     together = max(1, _PIXELS_A_BATCH.get(backend.device.type, _PIXELS_A_BATCH["cpu"]) // pixels)
-    for first in range(0, plan.tile_count, together):
-        images = [read(window) for window in islice(windows, together)]
+    for first in range(0, total, together):
+        images = [read((rows, columns)) for read, rows, columns in islice(places, together)]
         missing = [image.missing() for image in images]
         has_data = [gap is None or not gap.all() for gap in missing]
         tiles = [image.pixels for image, used in zip(images, has_data, strict=True) if used]
         results = iter(_batch_logits(backend, plan, tiles, tta_scales) if tiles else ())
         gaps += missing
         if on_tiles is not None:
-            on_tiles(first + len(images), plan.tile_count)
+            on_tiles(first + len(images), total)
         for used in has_data:
             yield next(results) if used else _blank_logits(backend)
 

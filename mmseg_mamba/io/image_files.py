@@ -1,5 +1,8 @@
 """Finding and opening image files, with errors that name the file."""
 
+import base64
+import io
+import json
 import os
 import struct
 from collections.abc import Iterator
@@ -19,19 +22,8 @@ from ..utils.files import real_path
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".webp")
 # Those that are looked for in folders. A file that is named may be in any of GDAL's formats.
 RASTER_SUFFIXES = (
-    ".tif",
-    ".tiff",
-    ".jp2",
-    ".j2k",
-    ".vrt",
-    ".img",
-    ".nc",
-    ".ntf",
-    ".pix",
-    ".bil",
-    ".bip",
-    ".bsq",
-)
+    ".tif", ".tiff", ".jp2", ".j2k", ".vrt", ".img", ".nc", ".ntf", ".pix", ".bil", ".bip", ".bsq",
+)  # fmt: skip
 IMAGE_SUFFIXES = (*PHOTO_SUFFIXES, *RASTER_SUFFIXES)
 
 # Images are read whole. This admits a 100-megapixel camera and a full Sentinel-2 tile.
@@ -47,7 +39,7 @@ def is_raster(path: Path) -> bool:
     if suffix in RASTER_SUFFIXES or (not path.is_file() and product_at(path)):
         return True
     if suffix not in PHOTO_SUFFIXES:
-        return path.is_file() and not _is_photo(path)
+        return suffix != ".json" and path.is_file() and not _is_photo(path)
     endings = [f"{suffix[:2]}{suffix[-1]}w", f"{suffix}w", ".wld", f"{path.suffix}.aux.xml"]
     has_sidecar = any(path.with_suffix(e).exists() for e in [*endings, *map(str.upper, endings)])
     return has_sidecar and (grid := _grid_of(path)) is not None and grid.is_placed
@@ -104,10 +96,12 @@ def _too_large(path: Path) -> InputError:
 
 
 @contextmanager
-def open_photo(path: Path) -> Iterator[Image.Image]:
+def open_photo(path: Path, content: bytes | None = None) -> Iterator[Image.Image]:
     """Open with Pillow, having read the header alone."""
     try:
-        with Image.open(path, formats=_PHOTO_FORMATS) as photo:
+        with Image.open(
+            path if content is None else io.BytesIO(content), formats=_PHOTO_FORMATS
+        ) as photo:
             if photo.width * photo.height > MAX_PIXELS:
                 raise _too_large(path)
             yield photo
@@ -121,6 +115,16 @@ def open_photo(path: Path) -> Iterator[Image.Image]:
         raise InputError(
             f"{path} can't be read: {getattr(error, 'strerror', 0) or error}."
         ) from None
+
+
+def embedded_photo(path: Path) -> bytes | None:
+    """The image that a LabelMe file holds; None for any other file."""
+    if path.suffix.lower() != ".json":
+        return None
+    try:
+        return base64.b64decode(json.loads(path.read_bytes())["imageData"])
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(f"{path} holds no image.") from None
 
 
 def orientation_of(photo: Image.Image) -> int:

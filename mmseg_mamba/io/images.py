@@ -16,6 +16,7 @@ from ..utils.jpeg import decode_jpeg
 from .image_files import (
     JPEG_FORMATS,
     check_size,
+    embedded_photo,
     is_raster,
     open_photo,
     orientation_of,
@@ -58,10 +59,14 @@ def read_image(path: Path, request: BandRequest = ALL_BANDS) -> LoadedImage:
             check_size(source.raster, path)
             return image_of_source(source)._replace(grid=source.grid)
 
-    with open_photo(path) as photo:
+    embedded = embedded_photo(path)
+    with open_photo(path, embedded) as photo:
         orientation = orientation_of(photo)
         pixels = _decode(
-            path, photo, 4 in request.bands if request.bands else request.band_count == 4
+            path,
+            embedded or path.read_bytes(),
+            photo,
+            4 in request.bands if request.bands else request.band_count == 4,
         )
     pixels = np.flip(pixels.swapaxes(0, 1) if orientation > 4 else pixels, _FLIPS[orientation])
     return image_from_array(pixels, path, request)._replace(turned=orientation != 1)
@@ -83,9 +88,8 @@ def image_of_source(
     return image._replace(encoding=encoding)
 
 
-def _decode(path: Path, photo: Image.Image, with_fourth_band: bool) -> np.ndarray:
+def _decode(path: Path, content: bytes, photo: Image.Image, with_fourth_band: bool) -> np.ndarray:
     """Decode to RGB, without turning. Not with Pillow, which cuts 16-bit colour to 8."""
-    content = path.read_bytes()
     if photo.format in JPEG_FORMATS:
         decoded = decode_jpeg(path, content, "GRAY" if photo.mode == "L" else "RGB")
         if decoded is not None and photo.mode != "CMYK":

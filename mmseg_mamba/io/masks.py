@@ -1,5 +1,6 @@
 """Reads a mask file into the values that it holds, whatever way it was saved."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from ..utils.errors import InputError
 from ..utils.jpeg import decode_jpeg
 from ..utils.runs import find_runs
 from .image_files import JPEG_FORMATS, RASTER_SUFFIXES, check_size, open_photo
+from .shapes import Shapes
 
 # A number, or a colour as "#RRGGBB". A grey is always its number, so both spellings match.
 Value = int | float | str
@@ -82,6 +84,13 @@ def read_mask(path: Path) -> Mask:
     if upright.mode == "1":
         pixels, palette = (pixels != 0).astype(np.uint8), _BLACK_AND_WHITE
     return _as_runs(path, pixels, palette, lossy, None)
+
+
+def read_labels(path: Path, shapes: Shapes | None, image_size: Sequence[int]) -> Mask:
+    """The mask that is the file, or the `shapes` that it holds for an image of that size."""
+    if shapes is None:
+        return read_mask(path)
+    return _as_runs(path, shapes.draw(image_size, path)[..., None], None, False, None)
 
 
 def raster_mask(path: Path, raster: Any, pixels: np.ndarray) -> Mask:

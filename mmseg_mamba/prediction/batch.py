@@ -17,7 +17,8 @@ from .mosaic import check_mosaic, write_mosaic
 from .outputs import OutputOptions
 from .plan import plan_jobs, plan_videos
 from .ray import Cluster, run_on_ray
-from .video.frames import FileFrames, Frame, LiveFrames, is_live
+from .video.frames import FileFrames, Frame
+from .video.live import LiveFrames, is_live
 from .video.objects import ObjectFinder, Polygon
 from .video.run import segment_video
 

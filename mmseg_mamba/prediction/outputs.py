@@ -37,7 +37,7 @@ class Job(NamedTuple):
         """The output paths by kind. The map is last, so that it exists only once the others do."""
         endings = {
             "overlay": options.overlay and "_overlay.png",
-            "confidence": options.confidence and self.is_scene and "_confidence.tif",
+            "confidence": options.confidence and f"_confidence.{'tif' if self.is_scene else 'png'}",
             "polygons": options.polygons and self.is_scene and ".gpkg",
             "map": ".tif" if self.is_scene else ".png",
         }
@@ -48,14 +48,17 @@ class Job(NamedTuple):
 def write_photo_outputs(
     predictor: Predictor, job: Job, options: OutputOptions, notes: dict[str, Any]
 ) -> None:
-    scene_only = options.confidence or options.polygons or options.scene != SceneOptions()
+    scene_only = options.polygons or options.scene != SceneOptions()
     if scene_only:
         raise InputError(
-            f"{job.image} is not a georeferenced scene, which --confidence, --polygons, "
+            f"{job.image} is not a georeferenced scene, which --polygons, "
             "--resample, --aoi, --cloud-mask, --tile and --stride need."
         )
     image, outputs = predictor.read(job.image), job.outputs(options)
-    mask, notes["warnings"] = predictor.segment(image), predictor.adapter.warnings(image)
+    notes["warnings"] = predictor.adapter.warnings(image)
+    mask, *confidence = predictor.layers(image, "confidence" if options.confidence else None)
+    if confidence:
+        write_png(outputs["confidence"], confidence[0], job.image, None, notes)
     if options.min_size > 1:
         (mask,) = sieved(lambda: [mask], options.min_size)
     if options.overlay:
@@ -79,7 +82,9 @@ def write_scene_outputs(
     ):
         notes["warnings"], notes["method"] = scene.input_warnings(), scene.method
         files.check_can_simplify(options.simplify)
-        files.write(scene.blocks(options.confidence, on_tiles), options.min_size)
+        files.write(
+            scene.blocks("confidence" if options.confidence else None, on_tiles), options.min_size
+        )
         files.finish(model.classes, model.palette, options.simplify)
         if options.overlay:
             image = scene.overview(PREVIEW_SIDE)

@@ -16,7 +16,7 @@ from ..utils.text import first_few
 from .areas import AREAS_FILE
 from .inputs import find_inputs, glob_matches, is_glob
 from .outputs import Job, OutputOptions
-from .video.frames import is_live
+from .video.live import is_live
 
 
 def _check_folder(out: Path) -> None:

@@ -94,10 +94,10 @@ def run_test(setup: Setup) -> tuple[dict[str, Any], PerImage | None]:
     report = scorer.summarise(tallies) if tallies else {"notes": []}
     folders = getattr(dataset, "folders", [])
     report["notes"] += [
-        f"{folder.root} has no splits of its own, so this is a part of it, chosen by a hash of the "
-        "names. If the model was not trained on that folder, use --split all."
+        f"{folder.root} has no splits of its own, so this is only the part that is held out. "
+        "If the model was not trained on that folder, use --split all."
         for folder in folders
-        if folder.split(split).by_hash
+        if folder.split(split).is_ours
     ]
     roots = [folder.root for folder in folders] or [Path(dataset.data_root or "")]
     report |= {

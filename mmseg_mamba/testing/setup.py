@@ -63,7 +63,10 @@ def open_dataset(setup: Setup, card: ModelCard | None) -> tuple[BaseDataset, str
 
 def _choose_and_check_split(settings: ConfigDict, setup: Setup, card: ModelCard | None) -> None:
     settings.legend = card.legend if card else settings.get("legend")
-    folders = open_folders(settings.get("data_root"), settings.get("preset"), settings.legend)
+    settings.held_out = card.input.held_out if card else settings.get("held_out")
+    folders = open_folders(
+        settings.get("data_root"), settings.get("preset"), settings.legend, settings.held_out
+    )
     labelled = all(folder.has_labels("test") for folder in folders)
     # Training points the test loader at val where there is no labelled test split.
     # It marks that, but before 0.4 left only `data_facts` to tell by.

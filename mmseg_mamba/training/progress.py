@@ -8,8 +8,8 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from ..datasets.check.survey import Survey
-from ..datasets.splits import SPLIT_BY_HASH
 from ..utils.console import ProgressMeter, say
+from ..utils.text import printable
 
 
 class ProgressHook(Hook):
@@ -44,7 +44,7 @@ def introduce(surveys: Sequence[Survey]) -> None:
             f"{survey.folder.root}: {sizes} images; {survey.band_count} band(s), "
             f"{survey.pixel_type}; {', '.join(shares)}"
         )
-        if survey.folder.split("train").by_hash:
-            say(SPLIT_BY_HASH)
+        for note in survey.folder.notes():
+            say(printable(note))
         if unused := survey.folder.splits.keys() - survey.readings.keys() - {"test"}:
             say(f"Not used, since they are not named as splits: {', '.join(sorted(unused))}")

@@ -37,7 +37,8 @@ def opened(monkeypatch):
         monkeypatch.setattr(module, name, lambda p, *more: names.append(p.name) or read(p, *more))
 
     watch(reading, "read_image")
-    for module in reading, folder, loveda:
+    watch(reading, "read_labels")
+    for module in folder, loveda:
         watch(module, "read_mask")
     return names
 

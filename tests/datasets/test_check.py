@@ -171,7 +171,7 @@ def test_likely_mistakes_come_with_their_remedy(data, tmp_path, capsys):
     assert "would be '#E2A929'" in checked(capsys, data)["warnings"][1]
     for path in list(data.glob("masks/*/*")):
         path.rename(path.with_stem(f"{path.stem}_gt"))
-    assert "it seems to be '_gt'" in checked(capsys, data)["problems"][0]
+    assert not checked(capsys, data)["problems"]
     save_raster(tmp_path / "scenes/a.tif", scene(0)[0])
     assert "mmseg-mamba tile" in refusal(capsys, "check", "scenes")
     assert "nowhere is missing" in refusal(capsys, "check", "nowhere")

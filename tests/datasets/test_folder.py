@@ -46,15 +46,6 @@ def test_lists_as_people_write_them(tmp_path):
         names(root, "val")
 
 
-def test_a_flat_folder_splits_80_20_and_stays_split_as_it_grows(tmp_path):
-    few, many = (make_folder(tmp_path / str(n), {"": n}, size=(4, 4)) for n in (50, 200))
-    assert 30 <= len(names(many, "val")) <= 50
-    assert sorted(names(many, "val") + names(many, "train")) == sorted(map(str, range(200)))
-    assert all(set(names(few, split)) <= set(names(many, split)) for split in ("train", "val"))
-    two = make_folder(tmp_path / "two", {"": 2})
-    assert len(names(two, "train")) == len(names(two, "val")) == 1
-
-
 def test_masks_beside_their_images(tmp_path):
     for index in range(3):
         image, water = scene(index)

@@ -38,6 +38,7 @@ def test_every_network_exports_in_standard_operators(name, tmp_path):
     image = scene(3, (250, 333))[0]
     masks = [Predictor(tmp_path / f"model.{kind}", "cpu")(image) for kind in ("onnx", "pth")]
     assert (masks[0] == masks[1]).mean() >= 0.999
+    assert model.graph.input[0].type.tensor_type.shape.dim[0].dim_param == "batch"
 
 
 def test_the_graph_takes_raw_pictures_of_any_size_and_names_its_classes(exported, trained):
@@ -47,6 +48,16 @@ def test_the_graph_takes_raw_pictures_of_any_size_and_names_its_classes(exported
         image = scene(1, size)[0]
         (mask,) = session.run(["mask"], {"image": image[None].astype(np.float32)})
         assert (mask[0] == Predictor(trained.model, precision="float32")(image)).mean() >= 0.999
+
+
+def test_a_tiled_models_graph_takes_batches_of_tiles_but_no_whole_frame(trained_on_crops, tmp_path):
+    export(trained_on_crops.model, out=tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    tiles = np.stack([scene(seed, (32, 32))[0] for seed in range(4)])
+    (masks,) = session.run(["mask"], {"image": tiles.astype(np.float32)})
+    assert (masks == Predictor(trained_on_crops.model, precision="float32")(tiles)).mean() >= 0.999
+    with pytest.raises(Exception, match="invalid dimensions"):
+        session.run(["mask"], {"image": np.zeros((1, 64, 96, 3), np.float32)})
 
 
 def test_a_fixed_shape_graph_does_not_grow_with_the_sequence(trained, tmp_path):

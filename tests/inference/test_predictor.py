@@ -86,3 +86,28 @@ def test_a_resumable_checkpoint_predicts_too(trained, tmp_path):
     image, water = scene(0)
     mask = Predictor(trained.work_dir / "iter_40.pth")(save(tmp_path / "a.png", image))
     assert (mask == water).mean() > 0.95
+
+
+def test_a_list_or_a_stack_gives_what_each_image_gives(trained, trained_on_crops, tmp_path):
+    images = [scene(seed, size)[0] for seed, size in enumerate([(40, 48)] * 3 + [(70, 50)] * 2)]
+    for model in trained.model, trained_on_crops.model:
+        predictor = Predictor(model, precision="float32")
+        singly = [predictor(image) for image in images]
+        np.testing.assert_equal(
+            predictor([save(tmp_path / "a.png", images[0]), *images[1:]]), singly
+        )
+        np.testing.assert_equal(predictor(np.stack(images[:3])), np.stack(singly[:3]))
+    assert predictor([]) == []
+
+
+def test_probabilities_agree_with_the_mask_and_the_confidence(trained, trained_on_crops, tmp_path):
+    photo = save(tmp_path / "a.png", scene(0, (70, 50))[0])
+    for number, model in enumerate((trained.model, trained_on_crops.model)):
+        predictor, out = Predictor(model, precision="float32"), tmp_path / f"out{number}"
+        chances = predictor.probabilities(photo)
+        np.testing.assert_allclose(chances.sum(0), np.ones((70, 50)), atol=1e-5)
+        np.testing.assert_equal(chances.argmax(0), predictor(photo))
+        options = ["--out", out, "--confidence", "--precision", "float32"]
+        assert run("predict", model, photo, *options) == 0
+        written = np.asarray(Image.open(out / "a_confidence.png"))
+        np.testing.assert_allclose(written, 100 * chances.max(0), atol=1)

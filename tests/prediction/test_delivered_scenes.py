@@ -177,7 +177,7 @@ def test_a_format_1_model_reads_stored_values_by_position(
 ):
     checkpoint = load_safely(model)
     checkpoint["meta"]["format_version"] = 1
-    for key in "band_names", "sensor", "obeys_tags", "band_units":
+    for key in "band_names", "sensor", "obeys_tags", "band_units", "held_out":
         del checkpoint["meta"]["input"][key]
     torch.save(checkpoint, old := tmp_path / "old.pth")
     scene = write(tmp_path / "a.tif", encoded(VALUES, encoding), BANDS[::-1], encoding)

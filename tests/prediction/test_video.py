@@ -1,18 +1,23 @@
 import json
 import queue
+import struct
+from fractions import Fraction
 
 import cv2
 import numpy as np
 import pytest
 
 from mmseg_mamba import InputError, Predictor
-from mmseg_mamba.prediction.video import frames as frames_module
-from mmseg_mamba.prediction.video.frames import FileFrames, LiveFrames
+from mmseg_mamba.prediction.video import live
+from mmseg_mamba.prediction.video.frames import FileFrames, is_video_file
+from mmseg_mamba.prediction.video.live import LiveFrames
 from mmseg_mamba.prediction.video.objects import ObjectFinder
 from mmseg_mamba.prediction.video.run import segment_video
 
 from ..helpers import refusal, run, visible_files
 from ..scenes import photo_of, water_of
+
+av = pytest.importorskip("av")
 
 
 def picture(step):
@@ -26,6 +31,28 @@ def make_video(path, count=12):
         writer.write(picture(step % 12))
     writer.release()
     return path
+
+
+def encode(path, codec, tenths=range(30), rotation=0, **options):
+    """A frame at each of these tenths of a second."""
+    with av.open(str(path), "w", **options) as container:
+        stream = container.add_stream(codec, 10 if codec != "mpeg2video" else 30)
+        stream.width, stream.height = 128, 96
+        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for step in tenths:
+            frame = av.VideoFrame.from_ndarray(picture(step % 12), "bgr24")
+            frame.pts, frame.time_base = step, Fraction(1, 10)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+    return path
+
+
+def read_through(path):
+    frames = list(source := FileFrames(path))
+    source.check_whole(len(frames))
+    return frames
 
 
 def lines_of(path):
@@ -69,7 +96,7 @@ class Camera:
 @pytest.fixture
 def camera(monkeypatch):
     monkeypatch.setattr(cv2, "VideoCapture", fake := Camera())
-    monkeypatch.setattr(frames_module, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(live, "_RETRY_SECONDS", 0)
     yield fake
     fake.feed.put(None)
 
@@ -174,25 +201,79 @@ def test_mistakes(per_pixel, tmp_path, capsys):
         assert cause in refusal(capsys, *words, *more)
 
 
-def test_a_single_missing_frame_is_noticed_but_not_an_estimated_length(tmp_path):
-    with pytest.raises(InputError, match="11 of 12"):
-        FileFrames(make_video(tmp_path / "a.avi")).check_whole(11, 0, 1.0)
-    estimated = FileFrames(make_video(tmp_path / "a.mkv", 40))
-    estimated.check_whole(25, 0, 3.5)
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("a.avi", "mjpeg", {}),
+        ("a.mp4", "libx264", {"options": {"movflags": "faststart"}}),
+        ("a.mkv", "libx264", {}),
+        ("a.webm", "libvpx", {}),
+        ("a.flv", "libx264", {}),
+    ],
+)
+def test_frames_have_their_true_times_and_a_cut_near_the_end_shows(name, codec, options, tmp_path):
+    tenths = [*range(8), *range(11, 30)]  # an AVI has empty chunks in the gap
+    path = encode(tmp_path / name, codec, tenths, **options)
+    assert [10 * frame.time for frame in read_through(path)] == pytest.approx(tenths)
+    with av.open(str(path)) as container:
+        last = [packet for packet in container.demux() if packet.size][-1]
+    path.write_bytes(path.read_bytes()[: last.pos + last.size - 1])
     with pytest.raises(InputError, match="cut off"):
-        estimated.check_whole(10, 0, 0.9)
+        read_through(path)
 
 
-def test_frames_after_a_damaged_one_are_still_run(per_pixel, tmp_path):
-    frames, capture = FileFrames(make_video(tmp_path / "a.avi", 4)), Camera()
-    reads = iter([picture(0), None, picture(2), picture(3)])
-    capture.read = lambda: ((pixels := next(reads, None)) is not None, pixels)
-    frames.capture, predictor = capture, Predictor(per_pixel)
-    with pytest.raises(InputError, match="is damaged"):
-        segment_video(predictor, frames, ObjectFinder(predictor.classes, [], {}, 0), tmp_path)
+def test_an_mp4_that_was_trimmed_by_its_edit_list_is_whole(tmp_path):
+    data = bytearray((path := encode(tmp_path / "a.mp4", "mpeg4")).read_bytes())
+    movie, track = (
+        struct.unpack_from(">I", data, data.rindex(box) + 16)[0] for box in (b"mvhd", b"mdhd")
+    )
+    struct.pack_into(">Ii", data, data.rindex(b"elst") + 12, movie, 2 * track)
+    path.write_bytes(data)
+    assert [10 * frame.time for frame in read_through(path)] == pytest.approx(list(range(10)))
+
+
+def test_any_container_is_video_and_a_phones_is_turned_upright(tmp_path):
+    assert is_video_file(str(encode(tmp_path / "a.rec", "mpeg2video", format="mpegts")))
+    assert read_through(tmp_path / "a.rec")[0].time == 0
+    (tmp_path / "notes.txt").write_text("words " * 999)
+    assert not is_video_file(str(tmp_path / "notes.txt"))
+    turned = read_through(encode(tmp_path / "a.mov", "libx264", range(2), rotation=-90))[0].pixels
+    assert np.abs(turned - np.rot90(picture(0)[..., ::-1], -1).astype(int)).mean() < 8
+
+
+def test_the_overlay_is_what_browsers_play_and_keeps_the_times(per_pixel, tmp_path):
+    video = encode(tmp_path / "a.mkv", "libx264", [0, 1, 5, 6])
+    assert run("predict", per_pixel, video, "--out", tmp_path, "--overlay") == 0
+    with av.open(str(path := tmp_path / "a_overlay.mp4")) as container:
+        codec = container.streams.video[0].codec_context
+        assert (codec.name, codec.pix_fmt) == ("h264", "yuv420p")
+    assert path.read_bytes().index(b"moov") < path.read_bytes().index(b"mdat")
+    assert [frame.time for frame in read_through(path)] == pytest.approx([0, 0.1, 0.5, 0.6])
+
+
+def test_a_zone_on_open_water_is_clear():
+    mask, zones = np.ones((20, 20), np.uint8), {"ahead": [(5, 5), (10, 5), (10, 10)]}
+    finder = ObjectFinder(["obstacle", "water", "sky"], zones=zones)
+    assert finder.describe(mask)["zones"] == {"ahead": []}
+    mask[6, 9] = 0
+    assert finder.describe(mask)["zones"] == {"ahead": [0]}
+    assert ObjectFinder(["background", "track", "person"]).objects == ["person"]
+    for classes in ["class_0", "class_1"], ["background", "foreground"], ["cat", "dog"]:
+        with pytest.raises(InputError, match="--objects"):
+            ObjectFinder(classes, zones=zones)
+
+
+def test_frames_after_a_damaged_one_are_still_run_and_its_error_is_logged(per_pixel, tmp_path):
+    data = bytearray((path := encode(tmp_path / "a.avi", "mjpeg", range(4))).read_bytes())
+    with av.open(str(path)) as container:
+        second = list(container.demux())[1]
+    data[second.pos : second.pos + second.size] = bytes(second.size)
+    path.write_bytes(data)
+    assert run("predict", per_pixel, path, "--out", tmp_path) == 1
     *lines, last = lines_of(tmp_path / "a.jsonl")
     assert [(line["frame"], line["dropped"]) for line in lines] == [(0, 0), (2, 1), (3, 0)]
-    assert last == {"status": "failed", "frames": 3, "dropped": 1}
+    assert ["errors" in line for line in lines] == [False, True, False]
+    assert last["status"] == "failed" and "a.avi is damaged" in last["error"]
 
 
 def test_a_mistyped_rerun_keeps_the_finished_log(per_pixel, tmp_path, capsys):

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ...io.drawing import Palette, as_photo, colour_table, default_palette, overlay, write_png
 from ...io.images import LoadedImage, read_image
-from ...io.masks import read_mask
+from ...io.masks import read_labels
 from ...utils.errors import InputError
 from ...utils.labels import IGNORED
 from ...utils.text import printable
@@ -36,7 +36,9 @@ def write_contact_sheet(survey: Survey, path: Path) -> bool:
     files = (
         p for split in folder.splits.values() for s in split.samples for p in (s.image, s.mask)
     )
-    holders = {file.parent for file in files if file}
+    holders = {
+        file.parent for file in files if file and file.suffix.lower() not in (".json", ".txt")
+    }
     holders |= {folder.root / folder.spec.images, folder.root / folder.spec.masks}
     if any(holder.resolve() in path.resolve().parents for holder in holders):
         raise InputError(f"{path} would be taken for part of the data; give another --sheet.")
@@ -97,7 +99,9 @@ def _cell(
     assert legend is not None and sample.mask is not None
     image = read_image(sample.image, survey.request)
     pixels = image.pixels[sample.region()]
-    labels = legend.decode(read_mask(sample.mask))[sample.region()]
+    labels = legend.decode(read_labels(sample.mask, sample.shapes, image.pixels.shape[:2]))[
+        sample.region()
+    ]
     scale = _SIDE / max(labels.shape)
     size = (max(1, round(labels.shape[1] * scale)), max(1, round(labels.shape[0] * scale)))
     step = max(1, int(0.25 / scale))  # stretching all of a large raster would be slow

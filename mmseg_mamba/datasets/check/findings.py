@@ -116,7 +116,7 @@ def oddities(readings: Readings) -> Iterator[str]:
 
 def unused_files(folder: Folder) -> Iterator[str]:
     """Masks without an image, and images that no split has."""
-    if folder.preset is not None:  # a download holds more than we read
+    if folder.preset or folder.layout:  # a download holds more than we read
         return
     samples = [sample for split in folder.splits.values() for sample in split.samples]
     used = {path for sample in samples for path in (sample.image, sample.mask)}

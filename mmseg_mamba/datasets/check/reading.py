@@ -9,11 +9,13 @@ import numpy as np
 
 from ...geo.bands import BandNames, BandRequest
 from ...io.images import LoadedImage, read_image
-from ...io.masks import Mask, Value, read_mask
+from ...io.masks import Mask, Value, read_labels
+from ...io.shapes import Shapes
 from ...utils.errors import InputError
 from ...utils.labels import IGNORED
 from ..cache import Facts
 from ..legend.declared import Legend, UnclaimedError
+from ..likeness import perceptual_hash, shrunk
 from ..samples import Sample
 
 _SAMPLED_SIDE = 128  # band statistics come from a grid of about this many pixels a side
@@ -25,6 +27,7 @@ class Pair(NamedTuple):
     image: Path
     mask: Path | None
     windows: tuple[tuple[int, int, int, int] | None, ...]  # of the samples cut from them
+    shapes: Shapes | None = None
     band_count: int | None = None
     names: BandNames | None = None
 
@@ -45,6 +48,8 @@ class Reading(NamedTuple):
     turned: bool = False
     moments: Sequence[Sequence[float]] | None = None  # each band's mean, variance, least and most
     fingerprint: str | None = None  # None for a blank image
+    likeness: str | None = None  # its perceptual hash
+    thumbnail: Sequence[float] = ()  # the colours of its quarters
     class_pixels: Sequence[int] = ()
     upper_class_pixels: Sequence[int] = ()  # in the upper half, of an image that is one sample
     ignored_pixels: int = 0
@@ -66,7 +71,8 @@ def read_pair(pair: Pair, request: BandRequest, legend: Legend | None) -> Facts:
     except InputError as error:
         problems.append(str(error))
     try:
-        mask = read_mask(pair.mask) if pair.mask else None
+        if pair.mask and (image or pair.shapes is None):
+            mask = read_labels(pair.mask, pair.shapes, image.pixels.shape[:2] if image else ())
         labels = legend.labels(mask) if legend and mask else None
     except InputError as error:
         problems.append(str(error))
@@ -106,6 +112,8 @@ def _image_facts(image: LoadedImage, region: tuple[slice, ...]) -> dict[str, Any
     if values.size:
         moments = np.stack([values.mean(1), values.var(1), values.min(1), values.max(1)]).tolist()
     blank = moments is None or not any(moments[1])
+    quarters = shrunk(image.pixels[..., : 3 if bands >= 3 else 1], 8)
+    quarters = quarters.reshape(2, 4, 2, 4, -1).mean((1, 3))
     said: dict[str, Any] = {}
     if encoding := image.encoding:
         said = {"band_units": encoding.scaling and encoding.scaling.units, "fill": encoding.fill}
@@ -118,6 +126,8 @@ def _image_facts(image: LoadedImage, region: tuple[slice, ...]) -> dict[str, Any
         "shape": list(image.pixels[region].shape[:2]),
         "turned": image.turned,
         "moments": moments,
+        "likeness": perceptual_hash(image.pixels),
+        "thumbnail": np.broadcast_to(quarters, (2, 2, 3)).ravel().tolist(),
         "fingerprint": None if blank else hashlib.sha256(image.pixels.data).hexdigest()[:32],
     }
 

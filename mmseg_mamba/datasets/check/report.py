@@ -7,7 +7,6 @@ from typing import Any
 from ...utils.console import OnProgress
 from ...utils.errors import IncompleteError, InputError
 from ..folder import Folder, open_folder
-from ..splits import SPLIT_BY_HASH
 from .contact_sheet import write_contact_sheet
 from .survey import Survey, examine_for_training
 
@@ -26,6 +25,7 @@ def report_of(root: Path, survey: Survey | None) -> dict[str, Any]:
     }
     return {
         "folder": str(root),
+        "layout": survey.folder.layout.name if survey and survey.folder.layout else None,
         "images": {split: len(part) for split, part in readings.items()},
         "sizes": sizes or None,
         "bands": survey.band_count if survey and shapes else None,
@@ -55,7 +55,7 @@ def report_of(root: Path, survey: Survey | None) -> dict[str, Any]:
 
 
 def _notes(folder: Folder) -> list[str]:
-    notes = [SPLIT_BY_HASH] if folder.split("train").by_hash else []
+    notes = folder.notes()
     if folder.guess().needs_yaml:
         notes.append(folder.guess().remedy(folder.root))
     return notes

@@ -16,6 +16,7 @@ from ..cache import Facts, read_cached
 from ..folder import Folder
 from ..samples import Sample
 from . import findings
+from .leaks import leaks
 from .reading import Pair, Reading, read_pair
 
 
@@ -134,6 +135,7 @@ def examine(
         found.warnings.extend(
             findings.colours_as_lists(guess.legend, np.sum([*pixels.values()], 0))
         )
+    found.warnings.extend(leaks(readings))
     found.warnings.extend(findings.oddities(readings))
     found.warnings.extend(fault for split in spare_splits for fault in faults[split])
     return found
@@ -201,7 +203,9 @@ def _pairs(samples: Sequence[Sample]) -> dict[Pair, Sample]:
     for sample in samples:
         by_image.setdefault(sample.image, []).append(sample)
     return {
-        Pair(cut[0].image, cut[0].mask, tuple(sample.window for sample in cut)): cut[0]
+        Pair(cut[0].image, cut[0].mask, tuple(sample.window for sample in cut), cut[0].shapes): cut[
+            0
+        ]
         for cut in by_image.values()
     }
 

@@ -1,1 +1,1 @@
-"""The ways in which a dataset's files are laid out, one module for each."""
+"""The layouts in which labelling tools, public datasets and people keep images and labels."""

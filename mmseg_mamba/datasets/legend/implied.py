@@ -15,6 +15,7 @@ from .census import ValueCounts, count_values
 from .declared import JPEG_NOISE, OTHER, Legend, distances, listed
 
 _EXAMPLE = "classes:\n  land: 0\n  water: '#0000FF'\nignore: [255]\n"
+_BLACK_AND_WHITE = ({0, 255}, {0, 65535})
 _NO_MASKS = "none can be read"
 _FEW_VALUES = 32  # up to this many, even a value found only in thin lines is a class
 _THIN = 0.05  # the share of inner pixels under which a value fills no area
@@ -72,7 +73,7 @@ def infer_legend(
 
 
 def guess_legend(censuses: Censuses, ignore: Sequence[Value] = ()) -> Guess:
-    """Guess the legend. It is certain only for 0 and 255, or for ids from 0 with no gap."""
+    """Guess the legend. It is certain only for black and white, or for ids from 0 with no gap."""
     doubt = _palette_doubt(censuses) if censuses else _NO_MASKS
     by_index = doubt is None and any(
         census.indices and _has_colours(census) for _, census in censuses
@@ -81,7 +82,11 @@ def guess_legend(censuses: Censuses, ignore: Sequence[Value] = ()) -> Guess:
     zero_is_nodata = any(census.nodata == 0 for _, census in censuses)
     if doubt := doubt or _value_doubt(uses, zero_is_nodata):
         return _propose(uses, doubt, zero_is_nodata, sum(census.size for _, census in censuses))
-    values = [0, 255] if uses.keys() == {0, 255} else range(len(uses.keys() - {255}))
+    values = (
+        sorted(uses, key=value_rgb)
+        if uses.keys() in _BLACK_AND_WHITE
+        else range(len(uses.keys() - {255}))
+    )
     names = ["background", "foreground"] if len(values) == 2 else _numbered(len(values))
     return Guess(Legend(names, [(value,) for value in values]))
 
@@ -139,7 +144,7 @@ def _blends(uses: dict[Value, _Use]) -> set[Value]:
 
 
 def _value_doubt(uses: dict[Value, _Use], zero_is_nodata: bool) -> str | None:
-    if uses.keys() == {0, 255}:
+    if uses.keys() in _BLACK_AND_WHITE:
         return None
     if blends := _blends(uses):
         example = uses[min(blends, key=value_rgb)].example

@@ -9,7 +9,8 @@ from ..cache import Facts, read_cached
 from ..formats.paired import pair_files
 from ..legend.declared import Legend
 from ..samples import Split, joined
-from ..splits import split_by_hash, split_name
+from ..split_lists import split_name
+from ..splits import split_by_hash
 
 LEGEND = Legend(
     ("background", "building", "road", "water", "barren", "forest", "agriculture"),

@@ -5,7 +5,8 @@ from pathlib import Path
 from ..formats.paired import pair_files
 from ..legend.declared import Legend
 from ..samples import Sample, Split, joined
-from ..splits import USUAL_SPLITS, listed_or_hashed, read_list
+from ..split_lists import USUAL_SPLITS, read_list
+from ..splits import listed_or_hashed
 
 _CLASSES = ("obstacle", "water", "sky")
 MASTR_LEGEND = Legend(_CLASSES, ((0,), (1,), (2,)), ignore=(4,))

@@ -19,7 +19,7 @@ from ...io.provenance import writing_result
 from ...utils.console import OnProgress
 from ...utils.errors import InputError, warn_of
 from ...utils.labels import IGNORED
-from ..splits import USUAL_SPLITS
+from ..split_lists import USUAL_SPLITS
 from .labels import SceneLabels
 from .tile_files import write_image, write_mask
 

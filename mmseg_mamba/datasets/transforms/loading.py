@@ -11,7 +11,7 @@ from mmseg.registry import TRANSFORMS
 
 from ...geo.bands import Band, BandNames, BandRequest
 from ...io.images import LoadedImage, pixel_type_of, read_image
-from ...io.masks import read_mask
+from ...io.masks import read_labels
 from ...utils.labels import IGNORED
 
 
@@ -78,7 +78,9 @@ class LoadLabels(BaseTransform):
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         missing = results.pop("missing", None)
         if "seg_map_path" in results:
-            labels = results["legend"].decode(read_mask(Path(results["seg_map_path"])))
+            shapes = results["sample"].shapes if "sample" in results else None
+            mask = read_labels(Path(results["seg_map_path"]), shapes, results.get("ori_shape", ()))
+            labels = results["legend"].decode(mask)
             results["gt_seg_map"] = labels[_region(results)].copy()
             if missing is not None:
                 results["gt_seg_map"][missing] = IGNORED

@@ -33,7 +33,7 @@ def open_session(path: Path) -> Any:
 
 
 class OnnxBackend:
-    """The graph normalises for itself, and takes one image at a time."""
+    """The graph normalises for itself. It is given one image at a time, which all exports take."""
 
     blank, precision, device = float("nan"), "float32", torch.device("cpu")
 

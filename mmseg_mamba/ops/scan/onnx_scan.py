@@ -34,7 +34,7 @@ def _stand_in(name: str, inputs: list[Tensor], written: list[Any]) -> list[Tenso
 
 
 def exported_scan(inputs: ScanInputs, softplus: bool) -> tuple[Tensor, Tensor]:
-    """The output and the last state, for static shapes."""
+    """The output and the last state, for a static length."""
     directions, batch, length, channels = inputs.delta.shape
     width = math.isqrt(length - 1) + 1
     chunks = math.ceil(length / width)

@@ -1,28 +1,29 @@
-"""Frames from a video file or a live source, decoded while the network runs."""
+"""The frames of a video file, decoded while the network runs."""
 
+import glob
 import queue
 import re
 import threading
-import time
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
-from urllib.parse import urlsplit
+from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 
+from ...io.image_files import IMAGE_SUFFIXES
 from ...utils.errors import InputError
 
-VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".wmv")
+USUAL_RATE = 25.0
 
-_CAMERA = re.compile(r"(?:camera:|/dev/video)(\d+)")
-_STREAM = re.compile(r"(rtsps?|rtmp|https?|udp|tcp)://.+")
-_USUAL_RATE = 25.0
+# By which a glob, or a file that can't be opened, is known to be video.
+_SUFFIXES = (
+    ".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts",
+    ".wmv", ".flv", ".3gp", ".ogv", ".mxf", ".h264", ".h265", ".hevc", ".mjpeg", ".dav", ".asf",
+)  # fmt: skip
+_STILL_FORMATS = re.compile(r"image2|.*_pipe|tty|ico|fits")
+_CUT_OFF = re.compile(r"(?i)partial file|ended prematurely|truncat")
 _QUEUED_FRAMES = 8
-_READS_PAST_A_FAILURE = 500  # OpenCV tells a damaged frame from the end in no other way
-_ESTIMATE_SECONDS = 2.0
-_OPEN_MILLISECONDS, _READ_MILLISECONDS, _RETRY_SECONDS = 10_000, 5_000, 0.5
 
 
 class Frame(NamedTuple):
@@ -30,39 +31,135 @@ class Frame(NamedTuple):
     time: float  # seconds into a file; for a live source, Unix time
     pixels: np.ndarray | None  # RGB; None when a live source has gone silent
     dropped: int = 0  # since the frame before
+    errors: tuple[str, ...] = ()  # the decoder's, since the frame before
 
 
-def is_live(source: str) -> bool:
-    return bool(_CAMERA.fullmatch(source) or _STREAM.fullmatch(source))
+def _open(path: Path) -> Any:
+    """A playlist may name other files, but no addresses."""
+    import av
+
+    return av.open(f"file:{path.absolute()}", options={"protocol_whitelist": "file"})
 
 
-def is_video(source: str) -> bool:
-    return is_live(source) or (
-        source.lower().endswith(VIDEO_SUFFIXES) and not Path(source).is_dir()
-    )
+def is_video_file(source: str) -> bool:
+    path = Path(source)
+    if path.is_dir() or source.lower().endswith(IMAGE_SUFFIXES):
+        return False
+    if source.lower().endswith(_SUFFIXES) or (glob.has_magic(source) and not path.exists()):
+        return source.lower().endswith(_SUFFIXES)
+    import av
+
+    try:
+        with _open(path) as container:
+            return bool(container.streams.video) and not _STILL_FORMATS.fullmatch(
+                container.format.name
+            )
+    except (av.FFmpegError, UnicodeError):
+        return False
+
+
+def _lacks_its_end(path: Path) -> bool:
+    """Whether an AVI's parts claim more bytes than it has. FFmpeg just stops, as at a true end."""
+    end, size = 0, path.stat().st_size
+    with path.open("rb") as file:
+        while (head := file.read(8))[:4] == b"RIFF":
+            length = int.from_bytes(head[4:], "little")
+            if length == 2**32 - 1:  # it was written as a stream
+                return False
+            end += 8 + length
+            file.seek(end := end + end % 2)
+    return end > size + 1
 
 
 class FileFrames:
-    """Yields every frame of a video file, in order."""
+    """Yields every frame of a video file that can be decoded, upright and with its own time."""
 
     def __init__(self, path: Path) -> None:
-        self.name = str(path)
+        import av
+
+        self.path, self.name = path, str(path)
         if not path.is_file():
             raise InputError(f"There is no file {path}.")
-        self.capture = cv2.VideoCapture(str(path.absolute()))
-        if not self.capture.isOpened():
-            raise InputError(f"{path} can't be read as a video.")
-        self.rate = self.capture.get(cv2.CAP_PROP_FPS) or _USUAL_RATE
-        self.promised = max(int(self.capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
+        try:
+            self.container = _open(path)
+        except (av.FFmpegError, UnicodeError) as error:
+            reason = getattr(error, "strerror", "its name or tags are not UTF-8")
+            raise InputError(f"{path} can't be read as a video: {reason}.") from None
+        self.stream = self.container.streams.best("video")
+        if self.stream is None or self.stream.codec_context is None:
+            raise InputError(
+                f"{path} can't be read as a video: it has no pictures that can be decoded."
+            )
+        self.stream.thread_count = 1  # so that its errors are logged on the thread that listens
+        self.rate = float(self.stream.guessed_rate or USUAL_RATE)
+        self.promised = self.stream.frames or round(
+            (self.container.duration or 0) / 1e6 * self.rate
+        )
+        self.errors: list[str] = []  # from the first frame on
+        self.ends_in_error = False
 
-    def check_whole(self, seen: int, dropped: int, last_time: float) -> None:
-        if dropped:
-            raise InputError(f"{self.name} is damaged: {dropped} or more frames can't be decoded.")
-        # Only AVI's count is exact. Others are a duration, or include frames that are edited out.
-        is_exact = self.name.lower().endswith(".avi")
-        ends_early = last_time + _ESTIMATE_SECONDS < (self.promised - 1) / self.rate
-        if not seen or (seen < self.promised and (is_exact or ends_early)):
-            raise InputError(f"{self.name} is cut off: {seen} of {self.promised} frames.")
+    def check_whole(self, seen: int) -> None:
+        """Once all frames have been taken."""
+        is_cut = (
+            self.ends_in_error
+            or _lacks_its_end(self.path)
+            or any(map(_CUT_OFF.search, self.errors))
+        )
+        cause = f": {self.errors[-1 if is_cut else 0]}" if self.errors else ""
+        if is_cut or not seen:
+            raise InputError(f"{self.name} is cut off after {seen} frames{cause}.")
+        if self.errors:
+            raise InputError(f"{self.name} is damaged{cause}. Its log has each frame's errors.")
+
+    def _decoded(self, errors: list[str]) -> Iterator[Any]:
+        """Each frame, or None for one that is lost. Adds to `errors` what is said on the way."""
+        import av
+
+        av.logging.set_level(av.logging.ERROR)
+        av.logging.set_skip_repeated(False)
+        with av.logging.Capture() as said:
+
+            def note(*more: str) -> None:
+                errors.extend([*(message.strip() for _, _, message in said), *more])
+                said.clear()
+
+            try:
+                for packet in self.container.demux(self.stream):
+                    try:
+                        frames = packet.decode()
+                    except av.FFmpegError as error:
+                        frames = [None]
+                        note(str(error.strerror))
+                    note(*["a packet is incomplete"] * packet.is_corrupt)
+                    self.ends_in_error = packet.is_corrupt if packet.size else self.ends_in_error
+                    yield from frames
+            except av.FFmpegError as error:
+                note(str(error.strerror))
+                self.ends_in_error = True
+                yield from self.stream.decode(None)
+
+    def _frames(self) -> Iterator[Frame]:
+        errors: list[str] = []
+        number = dropped = 0
+        start = (self.stream.start_time or 0) * self.stream.time_base
+        with self.container:
+            for frame in self._decoded(errors):
+                if frame is None:
+                    # A recording may begin between two key frames, which is no damage.
+                    dropped += number > 0
+                    continue
+                number += dropped
+                seconds = (
+                    number / self.rate
+                    if frame.pts is None
+                    else float(frame.pts * self.stream.time_base - start)
+                )
+                pixels = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+                self.errors += errors if number else []
+                yield Frame(number, seconds, np.ascontiguousarray(pixels), dropped, tuple(errors))
+                number, dropped = number + 1, 0
+                errors.clear()
+        self.errors += errors
 
     def __iter__(self) -> Iterator[Frame]:
         frames: queue.Queue[Frame | Exception | None] = queue.Queue(_QUEUED_FRAMES)
@@ -70,19 +167,14 @@ class FileFrames:
 
         def decode() -> None:
             try:
-                number = failed = 0
-                while not stopped.is_set() and failed < _READS_PAST_A_FAILURE:
-                    decoded, pixels = self.capture.read()
-                    if decoded:
-                        seconds = self.capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-                        pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
-                        frames.put(Frame(number, seconds, pixels, failed))
-                    number, failed = number + 1, 0 if decoded else failed + 1
+                with closing(self._frames()) as decoded:  # type: ignore[type-var]
+                    for frame in decoded:
+                        frames.put(frame)
+                        if stopped.is_set():
+                            break
                 frames.put(None)
-            except cv2.error as error:
+            except Exception as error:  # or the reader would wait for ever
                 frames.put(InputError(f"{self.name} can't be decoded: {error}"))
-            finally:
-                self.capture.release()
 
         decoder = threading.Thread(target=decode, daemon=True)
         decoder.start()
@@ -98,60 +190,3 @@ class FileFrames:
                     frames.queue.clear()
                     frames.not_full.notify()
                 decoder.join(0.01)
-
-
-class LiveFrames:
-    """Yields a live source's newest frame, or an empty one after `patience` seconds of silence."""
-
-    promised = 0
-
-    def __init__(self, source: str, patience: float) -> None:
-        camera = _CAMERA.fullmatch(source)
-        # Without the user name, password and query, which the results must not pass on.
-        self.name = f"camera{camera[1]}" if camera else urlsplit(source).hostname or "stream"
-        self.source, self.patience = int(camera[1]) if camera else source, patience
-        self.capture = self._open()
-        if not self.capture.isOpened():
-            raise InputError(f"The live source {self.name} can't be opened.")
-        self.rate = self.capture.get(cv2.CAP_PROP_FPS) or _USUAL_RATE
-        self.newest: Frame | None = None
-        self.arrived, self.stopped = threading.Condition(), threading.Event()
-
-    def _open(self) -> cv2.VideoCapture:
-        if isinstance(self.source, int):
-            return cv2.VideoCapture(self.source)
-        limits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, _OPEN_MILLISECONDS]
-        limits += [cv2.CAP_PROP_READ_TIMEOUT_MSEC, _READ_MILLISECONDS]
-        return cv2.VideoCapture(self.source, cv2.CAP_FFMPEG, limits)
-
-    def _receive(self) -> None:
-        number = 0
-        while not self.stopped.is_set():
-            received, pixels = self.capture.read()
-            if received:
-                with self.arrived:
-                    self.newest, number = Frame(number, time.time(), pixels), number + 1
-                    self.arrived.notify()
-            elif not self.stopped.wait(_RETRY_SECONDS):
-                self.capture.release()
-                self.capture = self._open()
-        self.capture.release()
-
-    def __iter__(self) -> Iterator[Frame]:
-        receiver = threading.Thread(target=self._receive, daemon=True)
-        receiver.start()
-        last = -1
-        try:
-            while True:
-                with self.arrived:
-                    self.arrived.wait_for(lambda: self.newest is not None, self.patience)
-                    frame, self.newest = self.newest, None
-                if frame is None:
-                    yield Frame(last, time.time(), None)
-                    continue
-                pixels = cv2.cvtColor(frame.pixels, cv2.COLOR_BGR2RGB)
-                yield frame._replace(pixels=pixels, dropped=frame.number - last - 1)
-                last = frame.number
-        finally:
-            self.stopped.set()
-            receiver.join(1)  # a stalled read may never return

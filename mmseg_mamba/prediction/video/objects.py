@@ -1,5 +1,6 @@
 """What a mask shows: the classes' areas, the objects, and which of them touch a zone."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,16 +10,28 @@ import numpy as np
 
 from ...geo.regions import regions_of
 from ...utils.errors import InputError
-from ...utils.labels import background_class
 
 Polygon = Sequence[tuple[float, float]]
+
+_SURROUNDINGS = re.compile(
+    "background|unlabell?ed|void|sky|clouds?|water|sea|ocean|river|lake|waves?|wake|reflections?"
+    "|road|street|lane|lanemarkings?|sidewalk|pavement|floor|ground|terrain|grass|vegetation|trees?"
+    "|(rail(way|road)?|tram|ego|train)?(tracks?|trackbed|rails?)(raised|embedded|area)?|railway"
+    "|ballast|sleepers?|buildings?|construction"
+)
+_SAYS_NOTHING = re.compile(r"foreground|(class_?)?\d+")
+
+
+def _is_surroundings(name: str) -> bool:
+    """By the whole name, so that a class that is not known is an object."""
+    return bool(_SURROUNDINGS.fullmatch(re.sub(r"[\W_]", "", name).casefold()))
 
 
 @dataclass
 class ObjectFinder:
     """Finds objects in masks: 8-connected regions of one class, of `min_size` pixels or more.
 
-    By default every class but "background" makes objects. `zones` are in the frame's pixels.
+    By default the surroundings, such as water, make none. `zones` are in the frame's pixels.
     """
 
     classes: Sequence[str]
@@ -31,10 +44,13 @@ class ObjectFinder:
             raise InputError(
                 f"--objects has {unknown}, but the model's classes are {self.classes}."
             )
-        background = background_class(self.classes)
-        self.objects = self.objects or [
-            name for label, name in enumerate(self.classes) if label != background
-        ]
+        if not self.objects:
+            self.objects = [name for name in self.classes if not _is_surroundings(name)]
+            are_told = 0 < len(self.objects) < len(self.classes)
+            if self.zones and (not are_told or any(map(_SAYS_NOTHING.fullmatch, self.objects))):
+                raise InputError(
+                    f"Say with --objects which of {list(self.classes)} make a zone occupied."
+                )
         for name, corners in self.zones.items():
             if len(corners) < 3 or not (np.abs(corners) < 1e6).all():
                 raise InputError(f"--zone {name} needs three or more X,Y corners.")

@@ -3,70 +3,24 @@
 import json
 import time
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cv2
-import numpy as np
-
 from ...inference.predictor import Predictor
-from ...io.drawing import Palette, overlay
-from ...io.images import LoadedImage
 from ...io.provenance import check_replaceable, inspect_result, writing_in_place, writing_result
 from ...utils.errors import InputError
-from .frames import FileFrames, Frame, LiveFrames
+from .frames import FileFrames, Frame
+from .live import LiveFrames
 from .objects import ObjectFinder
-
-_ZONE_COLOUR, _ALARM_COLOUR = (0, 255, 255), (0, 0, 255)  # BGR
+from .overlay import OverlayVideo
 
 
 class Summary(NamedTuple):
     files: dict[str, Path]
     frames: int
     dropped: int
-
-
-class _OverlayVideo:
-    """Draws and encodes each frame while the network works on the next."""
-
-    def __init__(self, path: Path, rate: float, palette: Palette, finder: ObjectFinder) -> None:
-        self.path, self.rate, self.palette, self.finder = path, rate, palette, finder
-        self.pool, self.written = ThreadPoolExecutor(1), 0
-        self.pending: Future[None] | None = None
-        self.writer: Any = None
-
-    def add(self, pixels: np.ndarray, mask: np.ndarray, found: dict[str, Any]) -> None:
-        if self.pending is not None:
-            self.pending.result()
-        self.pending = self.pool.submit(self._write, pixels, mask, found)
-
-    def _write(self, pixels: np.ndarray, mask: np.ndarray, found: dict[str, Any]) -> None:
-        shown = cv2.cvtColor(
-            overlay(LoadedImage(pixels, "8-bit"), mask, self.palette), cv2.COLOR_RGB2BGR
-        )
-        cv2.polylines(shown, self.finder.outlines(), True, _ZONE_COLOUR, 2)
-        for box in (each["box"] for each in found["objects"] if each["zones"]):
-            cv2.rectangle(shown, box[:2], box[2:], _ALARM_COLOUR, 2)
-        if self.writer is None:
-            self.size, codec = shown.shape[1::-1], cv2.VideoWriter.fourcc(*"mp4v")
-            self.writer = cv2.VideoWriter(str(self.path.absolute()), codec, self.rate, self.size)
-        self.writer.write(cv2.resize(shown, self.size))
-        self.written += 1
-
-    def close(self) -> None:
-        self.pool.shutdown()
-        if self.pending is not None:
-            self.pending.result()
-            self.writer.release()
-            # OpenCV reports no failure to write.
-            if (
-                cv2.VideoCapture(str(self.path.absolute())).get(cv2.CAP_PROP_FRAME_COUNT)
-                != self.written
-            ):
-                raise InputError(f"{self.path} could not be written in full. Is the disk full?")
 
 
 @contextmanager
@@ -86,17 +40,12 @@ def _is_finished(log: Path) -> bool:
 @contextmanager
 def _writing(path: Path, source: Path | None, keep_earlier: bool) -> Iterator[Path]:
     """Yield where to write: `path`, or a hidden file that replaces it only once it is whole."""
-    if not keep_earlier:
+    if keep_earlier:
+        with writing_result(path, source) as partial:
+            yield partial
+    else:
         with writing_in_place(path, source):
             yield path
-        return
-    with writing_result(path, source) as partial:
-        named = partial.with_name(partial.name + path.suffix)  # OpenCV goes by the suffix
-        try:
-            yield named
-            named.replace(partial)
-        finally:
-            named.unlink(missing_ok=True)
 
 
 def _described(
@@ -134,7 +83,6 @@ def segment_video(
     for path in files.values():
         check_replaceable(path, source)
     seen = dropped = 0
-    last_time = 0.0
     with ExitStack() as stack:
         results = stack.enter_context(closing(_described(predictor, frames, finder)))
         # A wrong zone or model shows at the first frame, and must not cost the earlier results.
@@ -142,10 +90,13 @@ def segment_video(
         keep = _is_finished(log_path)
         paths = {kind: stack.enter_context(_writing(p, source, keep)) for kind, p in files.items()}
         write, video, status = stack.enter_context(_log(paths["log"])), None, "failed"
-        stack.callback(lambda: write({"status": status, "frames": seen, "dropped": dropped}))
+        fault: dict[str, str] = {}
+        stack.callback(
+            lambda: write({"status": status, "frames": seen, "dropped": dropped} | fault)
+        )
         if with_overlay:
             video = stack.enter_context(
-                closing(_OverlayVideo(paths["overlay"], frames.rate, predictor.palette, finder))
+                closing(OverlayVideo(paths["overlay"], frames.rate, predictor.palette, finder))
             )
         try:
             for frame, mask, found in chain(first, results):
@@ -153,17 +104,21 @@ def segment_video(
                     write({"status": "no_signal", "time": frame.time})
                 else:
                     line = {"status": "ok", "frame": frame.number, "time": frame.time}
-                    write(line | {"dropped": frame.dropped} | found)
-                    seen, dropped, last_time = seen + 1, dropped + frame.dropped, frame.time
+                    errors = {"errors": frame.errors} if frame.errors else {}
+                    write(line | {"dropped": frame.dropped} | errors | found)
+                    seen, dropped = seen + 1, dropped + frame.dropped
                     if video is not None:
-                        video.add(frame.pixels, mask, found)
+                        video.add(frame.pixels, frame.time, mask, found)
                 if not on_frame(frame):
                     status = "stopped"
                     break
             else:
                 if isinstance(frames, FileFrames):
-                    frames.check_whole(seen, dropped, last_time)
+                    frames.check_whole(seen)
                 status = "end"
+        except InputError as error:
+            fault["error"] = str(error).replace(frames.name, source.name if source else frames.name)
+            raise
         except KeyboardInterrupt:
             status = "stopped"
             if source is not None:  # for a camera it is the usual way to finish
