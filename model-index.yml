@@ -21,19 +21,27 @@ Collections:
   README: configs/quick/README.md
 - Name: Auto
   README: configs/auto/README.md
+- Name: VMamba
+  README: configs/vmamba/README.md
 Models:
 - Name: auto-large
   In Collection: Auto
   Config: configs/auto/large.py
-- Name: auto-small
-  In Collection: Auto
-  Config: configs/auto/small.py
 - Name: auto-small-attention
   In Collection: Auto
   Config: configs/auto/small-attention.py
 - Name: auto-small-no-scan
   In Collection: Auto
   Config: configs/auto/small-no-scan.py
+- Name: auto-small
+  In Collection: Auto
+  Config: configs/auto/small.py
+- Name: auto-vmamba
+  In Collection: Auto
+  Config: configs/auto/vmamba.py
+- Name: bisenetv2_1xb2-300k_usvinland-640x640
+  In Collection: Baselines
+  Config: configs/baselines/bisenetv2_1xb2-300k_usvinland-640x640.py
 - Name: ddrnet-23-slim_1xb2-300k_cityscapes-1024x1024
   In Collection: Baselines
   Config: configs/baselines/ddrnet-23-slim_1xb2-300k_cityscapes-1024x1024.py
@@ -52,9 +60,15 @@ Models:
 - Name: deeplabv3plus-r50_1xb8-200e_loveda-water-512x512
   In Collection: Baselines
   Config: configs/baselines/deeplabv3plus-r50_1xb8-200e_loveda-water-512x512.py
+- Name: fast-scnn_1xb2-300k_mastr1325-512x512
+  In Collection: Baselines
+  Config: configs/baselines/fast-scnn_1xb2-300k_mastr1325-512x512.py
 - Name: hrnet-w18_1xb8-200e_loveda-water-512x512
   In Collection: Baselines
   Config: configs/baselines/hrnet-w18_1xb8-200e_loveda-water-512x512.py
+- Name: icnet-r18_1xb2-300k_lars-1024x1024
+  In Collection: Baselines
+  Config: configs/baselines/icnet-r18_1xb2-300k_lars-1024x1024.py
 - Name: pidnet-s_1xb2-300k_cityscapes-1024x1024
   In Collection: Baselines
   Config: configs/baselines/pidnet-s_1xb2-300k_cityscapes-1024x1024.py
@@ -73,6 +87,21 @@ Models:
 - Name: segformer-b2_1xb16-800e_railsem19-256x256
   In Collection: Baselines
   Config: configs/baselines/segformer-b2_1xb16-800e_railsem19-256x256.py
+- Name: segmenter-vit-s_1xb2-300k_lars-1024x1024
+  In Collection: Baselines
+  Config: configs/baselines/segmenter-vit-s_1xb2-300k_lars-1024x1024.py
+- Name: segmenter-vit-s_1xb2-300k_mastr1325-512x512
+  In Collection: Baselines
+  Config: configs/baselines/segmenter-vit-s_1xb2-300k_mastr1325-512x512.py
+- Name: segmenter-vit-s_1xb2-300k_usvinland-640x640
+  In Collection: Baselines
+  Config: configs/baselines/segmenter-vit-s_1xb2-300k_usvinland-640x640.py
+- Name: stdc2_1xb2-300k_cityscapes-1024x1024
+  In Collection: Baselines
+  Config: configs/baselines/stdc2_1xb2-300k_cityscapes-1024x1024.py
+- Name: stdc2_1xb2-300k_lars-1024x1024
+  In Collection: Baselines
+  Config: configs/baselines/stdc2_1xb2-300k_lars-1024x1024.py
 - Name: unet_1xb8-200e_loveda-water-512x512
   In Collection: Baselines
   Config: configs/baselines/unet_1xb8-200e_loveda-water-512x512.py
@@ -145,6 +174,9 @@ Models:
 - Name: hymambanet-t_1xb8-200e_loveda-water-512x512
   In Collection: HyMambaNet
   Config: configs/hymambanet/hymambanet-t_1xb8-200e_loveda-water-512x512.py
+- Name: hymambanet-transformer_1xb8-200e_loveda-water-512x512
+  In Collection: HyMambaNet
+  Config: configs/hymambanet/hymambanet-transformer_1xb8-200e_loveda-water-512x512.py
 - Name: hymambanet_1xb8-200e_loveda-water-512x512
   In Collection: HyMambaNet
   Config: configs/hymambanet/hymambanet_1xb8-200e_loveda-water-512x512.py
@@ -304,3 +336,12 @@ Models:
 - Name: quick-unet
   In Collection: Quick recipes
   Config: configs/quick/unet.py
+- Name: vmamba-base_upernet_8xb2-160k_ade20k-512x512
+  In Collection: VMamba
+  Config: configs/vmamba/vmamba-base_upernet_8xb2-160k_ade20k-512x512.py
+- Name: vmamba-small_upernet_8xb2-160k_ade20k-512x512
+  In Collection: VMamba
+  Config: configs/vmamba/vmamba-small_upernet_8xb2-160k_ade20k-512x512.py
+- Name: vmamba-tiny_upernet_8xb2-160k_ade20k-512x512
+  In Collection: VMamba
+  Config: configs/vmamba/vmamba-tiny_upernet_8xb2-160k_ade20k-512x512.py

@@ -6,6 +6,7 @@ They show progress on the console, and raise `InputError` where a command prints
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -55,6 +56,7 @@ from .testing.benchmark import Settings, measure_apart
 from .testing.complexity import network_complexity
 from .testing.run import run_test, write_metrics
 from .testing.setup import Setup
+from .testing.window import Window
 from .training import PixelRunner, SegRunner
 from .utils.console import lazy_progress
 from .utils.errors import IncompleteError, InputError
@@ -134,6 +136,8 @@ def test(
     split: str | None = None,
     out: PathLike | None = None,
     show_dir: PathLike | None = None,
+    show: bool = False,
+    wait_time: float | None = None,
     tta: bool = False,
     precision: str = "auto",
     optimize: bool = True,
@@ -149,6 +153,9 @@ def test(
         config, checkpoint = None, config
     if checkpoint is None or (config is None and Path(checkpoint).suffix == ".py"):
         raise InputError("Give the checkpoint to test, such as run/model.pth.")
+    if wait_time is not None and not show:
+        raise InputError("--wait-time is for --show.")
+    window = Window(2 if wait_time is None else wait_time) if show else None
     with using_device(device):
         checkpoint = Path(checkpoint)
         settings = _run_config(config or DEFAULT_CONFIG, cfg_options, data, launcher)
@@ -156,19 +163,12 @@ def test(
             settings.model = with_scoped_names(read_model(checkpoint)[0].network)
         join_process_group(launcher, settings.get("env_cfg", {}).get("dist_cfg", {}))
         masks, overlays = (Path(folder) if folder else None for folder in (out, show_dir))
-        report, per_image = run_test(
-            Setup(
-                settings,
-                checkpoint,
-                split,
-                tta,
-                precision,
-                cfg_options or {},
-                masks,
-                overlays,
-                optimize,
-            )
-        )
+        setup = Setup(
+            settings, checkpoint, split, tta, precision, cfg_options or {}, masks, overlays,
+            optimize, window,
+        )  # fmt: skip
+        with closing(window) if window else nullcontext():
+            report, per_image = run_test(setup)
     if per_image is None or not is_main_process():
         return report | {"metrics_file": None}
     own_run = checkpoint.parent if (checkpoint.parent / CONFIG_FILE).exists() else None

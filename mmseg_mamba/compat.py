@@ -7,6 +7,7 @@ import importlib.util
 import os
 import pickle
 import warnings
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -23,6 +24,7 @@ from mmengine.logging import HistoryBuffer
 from mmengine.model.utils import _BatchNormXd
 
 from .utils.errors import InputError
+from .utils.shipped import shipped_base
 
 RevertedSyncBatchNorm: Any = _BatchNormXd  # what MMEngine makes of SyncBN in a single process
 
@@ -94,6 +96,7 @@ def _allow_mmengine_checkpoints() -> None:
     allowed: list[Any] = [HistoryBuffer, np.ndarray, np.dtype]
     allowed += [type(np.dtype(kind)) for kind in number_types]
     allowed += [(_history_statistic, "builtins.getattr")]
+    allowed += [(OrderedDict, "yacs.config.CfgNode")]  # the settings in VMamba's checkpoints
     allowed += [
         (function, f"numpy.{core}.multiarray.{name}")
         for name, function in rebuilders.items()
@@ -136,6 +139,21 @@ def _find_config_bases_without_pkg_resources() -> None:
         configs: Any = importlib.import_module("mmengine.config.config")
         configs.is_installed = lambda package: _package_spec(package) is not None
         configs.get_installed_path = lambda package: str(Path(_package_spec(package).origin).parent)
+
+
+def _find_our_config_bases() -> None:
+    """Let a config inherit from "mmseg_mamba::auto/small.py"."""
+    others = Config._get_cfg_path
+
+    def locate(base: str, filename: str) -> tuple[str, str | None]:
+        # With no scope: our configs name MMSeg's parts plainly.
+        return (str(ours), None) if (ours := shipped_base(base)) else others(base, filename)
+
+    Config._get_cfg_path = staticmethod(locate)  # type: ignore[method-assign]
+
+
+def stated_bases(path: Path) -> list[str]:
+    return Config._get_base_files(str(path))
 
 
 def set_formatting(config: Config, on: bool) -> None:
@@ -217,6 +235,7 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 _import_mmseg()
 _allow_mmengine_checkpoints()
 _find_config_bases_without_pkg_resources()
+_find_our_config_bases()
 
 
 def compiler_settings(graphs_a_function: int) -> None:

@@ -1,9 +1,6 @@
 """Writes and reads `model.pth`: weights and plain data, from which nothing is ever executed."""
 
 import io
-import pickle
-import warnings
-import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -19,9 +16,11 @@ from torch import Tensor, nn
 
 from .compat import only_safe_loading
 from .input_spec import InputSpec
+from .io.checkpoints import load_safely
 from .io.drawing import default_palette
+from .models.backbones.pretrained import respelt
 from .registry import with_scoped_names, with_stored_names
-from .utils.errors import InputError, memory_shortage
+from .utils.errors import InputError
 from .utils.files import atomic_write
 from .utils.labels import MAX_CLASSES
 from .utils.text import last_part
@@ -166,42 +165,6 @@ def write_model(path: Path, card: ModelCard, weights: Mapping[str, Tensor]) -> N
         partial.write_bytes(content.getbuffer())
 
 
-def load_safely(path: Path) -> dict[str, Any]:
-    """The content of any checkpoint that holds only data."""
-    if not path.is_file():
-        inside = path / "model.pth"
-        hint = f" Did you mean {inside}?" if inside.is_file() else ""
-        raise InputError(f"There is no checkpoint file {path}.{hint}")
-    _check_checksums(path)
-    with path.open("rb") as file, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "TypedStorage is deprecated")  # torch 2.1, of itself
-        try:
-            checkpoint = torch.load(file, map_location="cpu", weights_only=True)
-        except pickle.UnpicklingError:
-            raise InputError(
-                f"{path} is not a checkpoint, or holds objects that could run code when loaded."
-            ) from None
-        except Exception as error:  # torch has no one type for a file that it can't parse
-            if memory_shortage(error):
-                raise
-            raise InputError(f"{path} is not a checkpoint, or is cut off.") from None
-    if not isinstance(checkpoint, dict):
-        raise InputError(f"{path} is not a checkpoint: it holds a {type(checkpoint).__name__}.")
-    return checkpoint
-
-
-def _check_checksums(path: Path) -> None:
-    """torch writes a checksum for each tensor, but does not read them."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            has_checksums = any(entry.CRC for entry in archive.infolist())
-            damaged = archive.testzip() if has_checksums else None
-    except Exception:  # torch's older format, or a fault that loading will report
-        return
-    if damaged:
-        raise InputError(f"{path} is damaged: the checksum of its {damaged} is wrong.")
-
-
 def read_checkpoint(path: Path) -> tuple[ModelCard | None, dict[str, Tensor]]:
     """A checkpoint's card, if it has one, and its weights."""
     return card_and_weights(load_safely(path), path)
@@ -240,7 +203,7 @@ def build_network(network: Mapping[str, Any], source: object) -> EncoderDecoder:
 
 def weight_mismatch(model: nn.Module, weights: Mapping[str, Tensor]) -> str | None:
     """The first way in which `weights` are not `model`'s."""
-    wanted = model.state_dict()
+    wanted, weights = model.state_dict(), respelt(model, weights)
     for name in {**wanted, **weights}:
         if name not in weights or name not in wanted:
             return f"it {'has' if name in weights else 'lacks'} {name}"

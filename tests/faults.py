@@ -2,7 +2,8 @@
 
 import torch
 
-from mmseg_mamba.model_file import load_safely, read_checkpoint
+from mmseg_mamba.io.checkpoints import load_safely
+from mmseg_mamba.model_file import read_checkpoint
 
 # Nothing is left to chance, so a resumed run must end on the very bits of an unbroken one.
 EXACT_CONFIG = """

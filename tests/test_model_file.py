@@ -9,7 +9,7 @@ from mmseg.registry import MODELS
 from PIL import Image
 
 from mmseg_mamba import InputError, Predictor
-from mmseg_mamba.model_file import load_safely
+from mmseg_mamba.io.checkpoints import load_safely
 
 from .faults import Call
 

@@ -53,9 +53,10 @@ def print_report(title: str, report: Mapping[str, Any]) -> None:
     if report["groups"]:
         print_table("Group", ("images", "mIoU", "mPA", "Kappa"), list(report["groups"].items()))
     if found := report["robustness"]:
+        across, share = found["cross_domain_mIoU"], found["adverse_share"]
         say(
-            f"Worst drop {found['worst_drop']:.2f}, from {found['reference']} to {found['worst']}; "
-            f"cross-domain mIoU {found['cross_domain_mIoU']:.2f} at p = {found['adverse_share']}"
+            f"Worst drop {found['worst_drop']:.2f}, from {found['reference']} to {found['worst']}"
+            + ("" if across is None else f"; cross-domain mIoU {across:.2f} at p = {share}")
         )
     if report["obstacles"]:
         print_table("LaRS", list(report["obstacles"]), [("obstacles", report["obstacles"])])

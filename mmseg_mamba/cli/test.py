@@ -16,6 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--split", help="a split, or all; default: test if it has labels, else val")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write the predicted masks")
     parser.add_argument("--show-dir", type=Path, metavar="DIR", help="write overlay pictures")
+    parser.add_argument("--show", action="store_true", help="show each overlay in a window")
+    parser.add_argument("--wait-time", type=float, metavar="SECONDS", help="for --show; default: 2")
     parser.add_argument("--tta", action="store_true", help="average over flips and three scales")
     add_fast_path_options(parser)
 
@@ -26,5 +28,6 @@ def run(arguments: argparse.Namespace) -> int:
         print_tested(report)
     else:  # only the main process prints, so there were no labels
         title = f"The {report['split']} split, {report['images']} images"
-        say(f"{title}, has no labels to score. Wrote {arguments.out or arguments.show_dir}")
+        written = arguments.out or arguments.show_dir
+        say(f"{title}, has no labels to score." + f" Wrote {written}" * bool(written))
     return 0

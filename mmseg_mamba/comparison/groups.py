@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from operator import methodcaller
 from statistics import mean, stdev
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ..testing.per_image import PerImage
 from ..utils.text import first_few
@@ -17,6 +17,11 @@ Curve = dict[int, float]  # by iteration
 # These move the FPS, and may differ between the seeds of one config.
 _SPEED_CONDITIONS = ("Device", "Test precision")
 _MOST_SETTINGS_NAMED = 4
+
+
+class Curves(NamedTuple):
+    training_loss: Curve
+    validation: dict[str, Curve]  # by the metric's name for each score, such as classes.water.IoU
 
 
 @dataclass(frozen=True)
@@ -31,8 +36,8 @@ class Run:
     conditions: dict[str, str]  # what should be equal for a fair comparison, by its heading
     labelled_pixels: tuple[int, ...]  # of each class
     settings: dict[str, str] | None  # those of its config that shape the model, if known
-    losses: Curve
-    validation: Curve
+    curves: Curves
+    folders: dict[str, dict[str, Any]]  # the scores on each test folder, by its name
     per_image: PerImage | None
     test_arguments: list[str]  # with which `test` repeats it
 

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +16,8 @@ from . import charts
 from .groups import RunGroup, differing_conditions, flags, grouped, pool
 from .paired import SIGNIFICANCE_LEVEL, PairedTest, Pairing, pair_up
 from .runs import read_runs
-from .table import SCORES_OF_A_CLASS, as_csv, score_headings
+from .sensors import SENSOR_SCORES, sensor_class, sensor_rows
+from .table import COST_HEADINGS, SCORES_OF_A_CLASS, as_csv, score_headings
 
 
 def as_html(
@@ -29,9 +30,13 @@ def as_html(
     environment.filters.update(score=RunGroup.score, class_score=RunGroup.class_score)
     drawn = {
         "Accuracy against speed": charts.accuracy_against_speed(networks),
-        "Training loss": charts.curves(networks, "Loss", lambda run: run.losses),
-        "Validation": charts.curves(networks, "mIoU (%)", lambda run: run.validation),
+        "Training loss": charts.curves(networks, "Loss", lambda run: run.curves.training_loss),
+        "Validation loss": _validation_chart(networks, "Cross-entropy", "cross_entropy"),
+        "Validation": _validation_chart(networks, "mIoU (%)", "mIoU"),
     }
+    classes = dict.fromkeys(name for network in networks for name in network.classes)
+    by_class = {n: _validation_chart(networks, "IoU (%)", f"classes.{n}.IoU") for n in classes}
+    scored_class = sensor_class(networks, class_name)
     paired = {network.number for pairing in pairings for network in pairing.networks}
     template = Path(__file__).with_name("page.html.j2").read_text(encoding="utf-8")
     return environment.from_string(template).render(
@@ -41,13 +46,26 @@ def as_html(
         class_headings=SCORES_OF_A_CLASS,
         flags=flags(networks),
         differing=differing_conditions(networks),
-        charts={title: _address("svg+xml", svg) for title, svg in drawn.items() if svg},
-        without_log=[run for network in networks for run in network.runs if not run.losses],
+        charts=_addresses(drawn),
+        class_charts=_addresses(by_class),
+        costs=COST_HEADINGS,
+        sensor_rows=sensor_rows(networks, scored_class),
+        sensor_headings=SENSOR_SCORES,
+        sensor_class=scored_class,
+        without_log=[run for row in networks for run in row.runs if not run.curves.training_loss],
         pairings=pairings,
         unpaired=[network for network in networks if network.number not in paired],
         class_name=class_name,
         level=SIGNIFICANCE_LEVEL,
     )
+
+
+def _validation_chart(networks: Sequence[RunGroup], quantity: str, key: str) -> bytes | None:
+    return charts.curves(networks, quantity, lambda run: run.curves.validation.get(key, {}))
+
+
+def _addresses(drawn: Mapping[str, bytes | None]) -> dict[str, str]:
+    return {title: _address("svg+xml", svg) for title, svg in drawn.items() if svg}
 
 
 def _address(kind: str, content: bytes) -> str:

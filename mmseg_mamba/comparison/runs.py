@@ -12,8 +12,8 @@ from ..config.work_dir import CONFIG_FILE, METRICS_FILE, MODEL_FILE
 from ..testing.per_image import per_image_path, read_per_image
 from ..utils.errors import InputError
 from ..utils.text import last_part, shell_command
-from .groups import Curve, Run
-from .table import OBSTACLE_SCORES, SCORES, SCORES_OF_A_CLASS
+from .groups import Curve, Curves, Run
+from .table import COSTS, OBSTACLE_SCORES, SCORES, SCORES_OF_A_CLASS
 
 _SHAPE_THE_MODEL = (
     "model", "data_preprocessor", "train_dataloader", "train_cfg", "optim_wrapper",
@@ -63,7 +63,7 @@ def _run_of(report: dict[str, Any], metrics_file: Path, label: str) -> Run:
     checkpoint, work_dir = Path(report["checkpoint_path"]), metrics_file.parent
     # The recorded path is stale once a run has been moved; `test --work-dir` leaves it elsewhere.
     trained_in = work_dir if (work_dir / CONFIG_FILE).is_file() else checkpoint.parent
-    settings, (losses, validation) = read_settings(trained_in), read_curves(trained_in)
+    settings = read_settings(trained_in)
     images_file, obstacles = per_image_path(metrics_file), report.get("obstacles") or {}
     per_image = read_per_image(images_file) if images_file.is_file() else None
     if per_image and per_image.confusion_matrix != report["confusion_matrix"]:
@@ -73,7 +73,11 @@ def _run_of(report: dict[str, Any], metrics_file: Path, label: str) -> Run:
         config=str(report["config"] or label),
         seed=None if report["seed"] is None else int(report["seed"]),
         scores={heading: _number(report[key]) for key, heading in SCORES.items()}
-        | {heading: _number(obstacles.get(key)) for key, heading in OBSTACLE_SCORES.items()},
+        | {heading: _number(obstacles.get(key)) for key, heading in OBSTACLE_SCORES.items()}
+        | {
+            heading: report.get(key) and _number(report[key] / unit)
+            for key, (heading, unit) in COSTS.items()
+        },
         class_scores={
             name: {score: _number(found[score]) for score in SCORES_OF_A_CLASS}
             for name, found in report["classes"].items()
@@ -81,8 +85,8 @@ def _run_of(report: dict[str, Any], metrics_file: Path, label: str) -> Run:
         conditions=_conditions(report, settings or {}),
         labelled_pixels=tuple(sum(row) for row in report["confusion_matrix"]),
         settings=settings,
-        losses=losses,
-        validation=validation,
+        curves=read_curves(trained_in),
+        folders=_by_folder(report),
         per_image=per_image,
         test_arguments=[
             *(str(trained_in / name) for name in (CONFIG_FILE, last_part(str(checkpoint)))),
@@ -92,6 +96,12 @@ def _run_of(report: dict[str, Any], metrics_file: Path, label: str) -> Run:
             *(["--work-dir", str(work_dir)] if trained_in != work_dir else []),
         ],
     )
+
+
+def _by_folder(report: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    by_path = report["folders"] or {report["data"][0]: report}
+    by_name = {last_part(path): found for path, found in by_path.items()}
+    return by_name if len(by_name) == len(by_path) else by_path
 
 
 def _test_options(report: Mapping[str, Any]) -> list[str]:
@@ -165,14 +175,16 @@ def _flattened(key: str, node: ast.expr) -> Iterator[tuple[str, str]]:
         yield key, ast.unparse(node)
 
 
-def read_curves(work_dir: Path) -> tuple[Curve, Curve]:
-    """The loss and the validation mIoU. A resumed run's later log replaces what it repeats."""
+def read_curves(work_dir: Path) -> Curves:
+    """A resumed run's later log replaces what it repeats."""
     losses: Curve = {}
-    validation: Curve = {}
+    validation: dict[str, Curve] = {}
     for log in sorted(work_dir.glob("*/vis_data/scalars.json")):
         iteration = 0
         for line in log.read_bytes().splitlines():
-            with suppress(ValueError, KeyError, TypeError):  # a kill can cut a line off
+            with suppress(
+                ValueError, KeyError, TypeError, AttributeError
+            ):  # a kill can cut a line off
                 entry = json.loads(line)
                 if "loss" in entry:
                     iteration = int(entry["step"])
@@ -180,5 +192,7 @@ def read_curves(work_dir: Path) -> tuple[Curve, Curve]:
                         losses[iteration] = entry["loss"]
                 elif iteration:  # else the log is of MMSeg's test script
                     # In a schedule by epochs, the step of a validation is its epoch.
-                    validation[max(iteration, int(entry["step"]))] = float(entry["mIoU"])
-    return losses, validation
+                    step = max(iteration, int(entry["step"]))
+                    for name, score in entry.items():
+                        validation.setdefault(name, {})[step] = float(score)
+    return Curves(losses, validation)

@@ -19,11 +19,18 @@ SCORES = {
     "Kappa": "Kappa",
 }
 OBSTACLE_SCORES = {"Recall": "Obstacle recall", "F1": "Obstacle F1", "Q": "Q"}
+# With each one's unit. Runs of earlier releases lack these until they are tested again.
+COSTS = {
+    "params": ("Parameters, M", 1e6),
+    "macs": ("GMACs", 1e9),
+    "training_seconds": ("Training, minutes", 60),
+}
+COST_HEADINGS = [heading for heading, _ in COSTS.values()]
 SCORES_OF_A_CLASS = ("IoU", "F1", "Precision", "Recall")
 
 
 def score_headings(networks: Sequence[RunGroup]) -> list[str]:
-    headings = (*SCORES.values(), *OBSTACLE_SCORES.values())
+    headings = (*SCORES.values(), *OBSTACLE_SCORES.values(), *COST_HEADINGS)
     return [name for name in headings if any(network.score(name) for network in networks)]
 
 

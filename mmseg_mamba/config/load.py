@@ -12,11 +12,12 @@ from typing import Any
 from mmengine.config import Config, ConfigDict
 from mmengine.runner import Runner
 
+from ..compat import stated_bases
 from ..utils.errors import InputError
+from ..utils.shipped import CONFIGS, shipped_base
 
 DEFAULT_CONFIG = "auto/small"
 
-_PACKAGE = Path(__file__).parents[1]
 # What MMEngine's runner reads if it is there.
 _OPTIONAL_SETTINGS = (
     *inspect.signature(Runner).parameters, "compile", "sync_bn", "find_unused_parameters",
@@ -32,9 +33,7 @@ _LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 
 def shipped_configs() -> dict[str, Path]:
     """The paths of the shipped configs, by names such as "quick/hymambanet"."""
-    installed = _PACKAGE / ".mim" / "configs"
-    root = installed if installed.is_dir() else _PACKAGE.parent / "configs"
-    paths = sorted(path for path in root.glob("*/*.py") if path.parent.name != "_base_")
+    paths = sorted(path for path in CONFIGS.glob("*/*.py") if path.parent.name != "_base_")
     return {f"{path.parent.name}/{path.stem}": path for path in paths}
 
 
@@ -89,17 +88,16 @@ def _last_changes_only_the_name(path: Path, name: str) -> bool | None:
     A loader keeps the pipeline that its own file gave it, so MMEngine would ignore that change.
     """
     tree = ast.parse(path.read_bytes())
-    loaders, bases, sets_name = _PIPELINE_USERS[name], [], False
+    loaders, sets_name = _PIPELINE_USERS[name], False
     for statement in tree.body:
         code = ast.unparse(statement)
         if code.startswith(loaders) and "pipeline" in code:
             return False
         sets_name = sets_name or bool(re.match(rf"(_base_\.)?{name}\b", code))
-        if isinstance(statement, ast.Assign) and code.startswith("_base_ ="):
-            bases = as_list(ast.literal_eval(statement.value))
     if sets_name:
         return True
-    files = (path.parent / base for base in bases if base.endswith(".py") and "::" not in base)
+    bases = (shipped_base(base) or path.parent / base for base in stated_bases(path))
+    files = (file for file in bases if file.suffix == ".py" and "::" not in str(file))
     answers = (_last_changes_only_the_name(file, name) for file in files)
     return next((answer for answer in answers if answer is not None), None)
 

@@ -18,18 +18,18 @@ from ..datasets.folder import Folder
 from ..datasets.holdout import BY_LIKENESS, BY_NAME, marks_of
 from ..geo.bands import BandRequest
 from ..input_spec import InputSpec
-from ..models.logits import DEFAULT_THRESHOLD
 from ..utils.console import lazy_progress, say
 from ..utils.errors import InputError
 from ..utils.text import printable
-from .load import as_list, dataset_of, is_folder_dataset, loaders_of
-from .pipelines import apply_bands, apply_crop, stated_bands, stated_spec, training_size
+from .load import dataset_of, is_folder_dataset, loaders_of
+from .mmseg_datasets import fit_to_mmseg_dataset
+from .network import IMAGENET_STATISTICS, fit_network, weigh_classes
+from .pipelines import apply_bands, stated_bands, stated_spec
 from .size_rule import complete_size_rule, fit_size_rule, is_size_rule_open
 
 T = TypeVar("T")
 
 _MOST_WORKERS = 8
-_IMAGENET_STATISTICS = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)  # means, deviations
 
 
 class Resolved(NamedTuple):
@@ -43,17 +43,16 @@ def resolve(config: Config, resumed: InputSpec | None = None) -> Resolved:
     A run that is `resumed` keeps its normalisation, even if images have been added since.
     """
     _choose_workers(config)
+    _fit_to_loop(config)
     if resumed and resumed.mean is not None and "data_preprocessor" in config.model:
         config.model.data_preprocessor.update(mean=resumed.mean, std=resumed.std)
         if not resumed.bgr and not config.model.data_preprocessor.get("rgb_to_bgr"):
             config.model.data_preprocessor.bgr_to_rgb = True
-    spec, training = stated_spec(config), dataset_of(config.train_dataloader)
-    is_first = "resolved_for" not in config
+    training = dataset_of(config.train_dataloader)
     if not is_folder_dataset(training):
-        preprocessor = config.model.get("data_preprocessor")
-        if preprocessor and not (preprocessor.get("size") or preprocessor.get("size_divisor")):
-            apply_crop(config, spec, training_size(config))
-        return Resolved(spec, [])
+        fit_to_mmseg_dataset(config)
+        return Resolved(stated_spec(config), [])
+    spec, is_first = stated_spec(config), "resolved_for" not in config
 
     # A run that goes on, or is repeated from its resolved config, keeps its split.
     usual = BY_LIKENESS if is_first else BY_NAME
@@ -179,32 +178,6 @@ def _checked(folder: Folder, splits: list[str], wanted: BandRequest) -> Survey:
     return found
 
 
-def fit_network(network: ConfigDict, classes: int, band_count: int) -> None:
-    """Size a network's first and last layers."""
-    if band_count != 3 or "in_channels" in network.backbone:
-        network.backbone.in_channels = band_count
-    for head in as_list(network.decode_head) + as_list(network.get("auxiliary_head")):
-        head.num_classes = classes
-        if head.get("out_channels") == 1 and classes == 2:
-            head.setdefault("threshold", DEFAULT_THRESHOLD)
-        elif head.pop("out_channels", None) == 1:
-            for loss in as_list(head.get("loss_decode")):
-                if loss.get("use_sigmoid"):
-                    loss.use_sigmoid = False
-
-
-def weigh_classes(network: ConfigDict, pixels: np.ndarray) -> None:
-    """Turn `class_weight="from_data"` into the inverse square roots of the classes' shares.
-
-    The weights average 1. The plain inverse would make a model over-predict every rare class.
-    """
-    weights = np.where(pixels > 0, 1 / np.sqrt(np.maximum(pixels, 1)), 0)
-    for head in as_list(network.decode_head) + as_list(network.get("auxiliary_head")):
-        for loss in as_list(head.get("loss_decode")):
-            if loss.get("class_weight") == "from_data":
-                loss.class_weight = (weights / np.average(weights, weights=pixels)).tolist()
-
-
 def _absolute(roots: str | Sequence[str] | None) -> str | list[str] | None:
     if isinstance(roots, str):
         return str(Path(roots).absolute())
@@ -248,7 +221,7 @@ def _fit_normalisation(config: Config, spec: InputSpec, bands: BandStatistics) -
     scale = np.where(bands.maximum > bands.minimum, scale, np.maximum(np.abs(offset), 1))
     is_photo = (spec.band_count, spec.pixel_type) == (3, "8-bit")
     if is_photo and preprocessor.get("scaling") == "imagenet":
-        offset, scale = map(np.array, _IMAGENET_STATISTICS)
+        offset, scale = map(np.array, IMAGENET_STATISTICS)
     # A network takes RGB unless the recipe says otherwise, and its statistics are in its own order.
     reverses = preprocessor.get("rgb_to_bgr") or preprocessor.setdefault("bgr_to_rgb", True)
     bgr = spec.band_count == 3 and not reverses
@@ -269,3 +242,14 @@ def _choose_workers(config: Config) -> None:
         loader.persistent_workers = loader.num_workers > 0 and loader.get(
             "persistent_workers", True
         )
+
+
+def _fit_to_loop(config: Config) -> None:
+    """What goes with a schedule by epochs or by iterations, whichever bases the config mixes."""
+    if not config.get("train_cfg"):
+        return
+    by_epoch = "max_epochs" in config.train_cfg
+    config.log_processor = {"by_epoch": by_epoch, **(config.get("log_processor") or {})}
+    sampler = config.train_dataloader.get("sampler") or {}
+    if by_epoch and sampler.get("type") == "InfiniteSampler":  # whose first epoch would never end
+        sampler["type"] = "DefaultSampler"

@@ -108,6 +108,8 @@ def find_layout(root: Path, spec: FolderSpec, is_older: bool) -> Layout:
         for layout in cityscapes, cvat, voc, roboflow, coco, labelme, yolo:
             if found := layout.recognise(inner):
                 return found
+        if inside := [path for path in files_near(root, "dataset.yaml") if path.parent != root]:
+            raise InputError(f"{root} is no dataset itself. Did you mean {inside[0].parent}?")
         if found := plain.recognise(root):
             return found
     raise _no_layout(root, {"images": root / spec.images, "masks": root / spec.masks})

@@ -89,7 +89,7 @@ class Scorer:
         }
 
     def _robustness(self, groups: Mapping[str, Any]) -> dict[str, Any] | None:
-        """HybridSeg's Eq. 51, on the groups' mIoU."""
+        """The worst drop in mIoU, and HybridSeg's Eq. 51, which is on the foreground's."""
         found = {name: part["mIoU"] for name, part in groups.items() if part["mIoU"] is not None}
         if len(found) < 2:
             return None
@@ -99,10 +99,15 @@ class Scorer:
         reference = self.reference or next(named, max(found, key=found.__getitem__))
         normal = found.pop(reference)
         worst = min(found, key=found.__getitem__)
+        usual = groups[reference]["ForegroundMIoU"]
+        adverse = [each for name in found if (each := groups[name]["ForegroundMIoU"]) is not None]
+        across = None
+        if usual is not None and adverse:
+            across = usual + self.adverse_share * (mean(adverse) - usual)
         return {
             "reference": reference,
             "worst": worst,
             "worst_drop": normal - found[worst],
             "adverse_share": self.adverse_share,
-            "cross_domain_mIoU": normal + self.adverse_share * (mean(found.values()) - normal),
+            "cross_domain_mIoU": across,
         }

@@ -22,8 +22,8 @@ from mmseg.structures import SegDataSample
 
 from ..compat import device_name, usable_device
 from ..config.load import load_config
+from ..config.network import weigh_classes
 from ..config.pipelines import training_size
-from ..config.resolve import weigh_classes
 from ..inference import Predictor
 from ..input_spec import InputSpec
 from ..io.images import LoadedImage

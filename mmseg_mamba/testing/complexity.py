@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from mmengine.config import Config
-from torch import nn
 
 from ..config.pipelines import training_size
 from ..model_file import build_network
@@ -20,15 +19,25 @@ def _scan_flops(x: Any, delta: torch.Size, A: torch.Size, *rest: Any, **named: A
     return 2 * _SCAN_MACS * delta.numel() * A[-1]
 
 
-def count_macs(network: nn.Module, bands: int, height: int, width: int) -> int:
-    """Multiply-adds in convolutions, matrix products and scans, for one image."""
+def _attention_flops(
+    query: torch.Size, key: torch.Size, value: torch.Size, *rest: Any, **named: Any
+) -> int:
+    return 2 * query[:-1].numel() * key[-2] * (key[-1] + value[-1])
+
+
+def count_macs(network: Any, bands: int, height: int, width: int) -> int:
+    """Multiply-adds in convolutions, matrix products, attention and scans, for one image."""
     from torch.utils.flop_counter import FlopCounterMode  # which imports Triton
 
-    formulas = {SCAN_OPERATOR.overloadpacket: _scan_flops}
+    formulas: dict[Any, Any] = {SCAN_OPERATOR.overloadpacket: _scan_flops}
+    # torch counts only its GPU's kernels for attention.
+    if on_cpu := getattr(torch.ops.aten, "_scaled_dot_product_flash_attention_for_cpu", None):
+        formulas[on_cpu] = _attention_flops
+    images = torch.zeros(1, bands, height, width, device=network.data_preprocessor.device)
     counter = FlopCounterMode(display=False, custom_mapping=formulas)
     # Under the torch back end Mamba-2 is matrix products, which do more work than the recurrence.
     with torch.no_grad(), default_backends(), counter:
-        network(torch.zeros(1, bands, height, width), mode="tensor")
+        network.encode_decode(images, [{"img_shape": (height, width)}])
     return counter.get_total_flops() // 2
 
 

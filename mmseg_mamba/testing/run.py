@@ -18,14 +18,18 @@ from ..datasets.transforms.loading import image_of
 from ..evaluation.metric import SCORER_SETTINGS
 from ..evaluation.scorer import ImageCounts, Scorer
 from ..inference import Predictor
+from ..inference.tile_plan import plan_tiles
 from ..io.drawing import output_name, overlay, write_png, write_prediction
 from ..io.images import LoadedImage
 from ..io.provenance import check_replaceable
 from ..model_file import ModelCard, read_checkpoint
+from ..models.classic import FittedHead
+from ..models.parts import count_parameters
 from ..models.segmentors.multi_view import DEFAULT_SCALES
 from ..utils.console import ProgressMeter, say
 from ..utils.errors import InputError
 from ..utils.files import atomic_write
+from .complexity import count_macs
 from .per_image import (
     ImageResult,
     PerImage,
@@ -87,6 +91,8 @@ def run_test(setup: Setup) -> tuple[dict[str, Any], PerImage | None]:
             if setup.overlay_dir is not None:
                 path = setup.overlay_dir / f"{names[index]}_overlay.png"
                 write_png(path, overlay(loaded, mask, card.palette), Path(sample["img_path"]))
+            if setup.window is not None and rank == 0:
+                setup.window.show(names[index], overlay(loaded, mask, card.palette))
             meter.update(len(results))
 
     results = [result for of_process in all_gather_object(results) for result in of_process]
@@ -108,6 +114,8 @@ def run_test(setup: Setup) -> tuple[dict[str, Any], PerImage | None]:
         "tta": setup.tta,
         "cfg_options": {key: str(value) for key, value in setup.options.items()},
         "training_precision": card.training.get("precision"),
+        "training_seconds": card.training.get("seconds"),
+        **_size(predictor, image_of(dataset[0]).pixels.shape[:2]),
         **{key: card.training.get(key) for key in _TRAINING_FACTS},
         **_speed(results, predictor),
     }
@@ -147,6 +155,17 @@ def _output_names(setup: Setup, dataset: BaseDataset) -> list[str]:
             if out is not None:
                 check_replaceable(out / (name + ending), Path(info["img_path"]))
     return names
+
+
+def _size(predictor: Predictor, image: Sequence[int]) -> dict[str, Any]:
+    """The parameters, and the multiply-adds for one image of that size, in all its tiles."""
+    backend: Any = predictor.backend
+    if isinstance(backend.plain.decode_head, FittedHead):
+        return {"params": None, "macs": None}
+    plan, spec = plan_tiles(predictor.card.input, image), predictor.card.input
+    padded = [side + -side % spec.size_divisor for side in plan.network_size]
+    macs = count_macs(backend.plain, spec.band_count, *padded)
+    return {"params": count_parameters(backend.plain), "macs": plan.tile_count * macs}
 
 
 def _speed(results: Sequence[_Result], predictor: Predictor) -> dict[str, Any]:

@@ -13,8 +13,8 @@ from mmengine.registry import DefaultScope
 from mmseg.registry import DATASETS
 
 from ..config.load import apply_options, is_folder_dataset
+from ..config.network import fit_network
 from ..config.pipelines import band_settings, loading_only, stated_spec
-from ..config.resolve import fit_network
 from ..config.size_rule import is_size_rule_open
 from ..datasets.check.survey import survey
 from ..datasets.dataset import open_folders
@@ -22,6 +22,7 @@ from ..datasets.folder import Folder
 from ..datasets.transforms import LoadBands
 from ..model_file import ModelCard, build_network, weight_mismatch
 from ..utils.errors import InputError
+from .window import Window
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Setup:
     mask_dir: Path | None = None
     overlay_dir: Path | None = None
     optimize: bool = True
+    window: Window | None = None
 
 
 def open_dataset(setup: Setup, card: ModelCard | None) -> tuple[BaseDataset, str]:
@@ -82,7 +84,7 @@ def _choose_and_check_split(settings: ConfigDict, setup: Setup, card: ModelCard 
         for folder in folders:
             _check_bands(folder, card)
     # A benchmark's test split has no labels, and its masks are wanted for submission.
-    wanted = setup.mask_dir or setup.overlay_dir
+    wanted = setup.mask_dir or setup.overlay_dir or setup.window
     if wanted and not any(folder.has_labels(settings.split) for folder in folders):
         settings.labelled = False
         return

@@ -1,5 +1,6 @@
 """Hooks that guard and keep a run's result."""
 
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -67,7 +68,11 @@ class ModelFileHook(Hook):
     def __init__(self, card: ModelCard, work_dir: Path) -> None:
         self.card, self.path = card, work_dir / MODEL_FILE
         self.best: float | None = None
-        self.finished = False
+        self.finished, self.began = False, time.monotonic()
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        if runner.cfg.resume:
+            self.began -= checkpoint["meta"].get("training", {}).get("seconds", 0)
 
     def before_train(self, runner: Runner) -> None:
         try:
@@ -113,11 +118,13 @@ class ModelFileHook(Hook):
                     sample = dataset[index]
                     yield image_of(sample), sample["gt_seg_map"]
 
+        card.training["seconds"] = time.monotonic() - self.began
         card.training.update(check_half_precision(card, weights, samples))
         write_model(self.path, card, weights)
 
     def _card(self, runner: Runner, kept: str, iteration: int) -> ModelCard:
         facts = {"seed": runner.seed, "checkpoint": kept, "iteration": iteration}
+        facts["seconds"] = time.monotonic() - self.began
         score = {"val_mIoU": self.best} if kept == "best" else {}
         return replace(self.card, training=self.card.training | facts | score)
 

@@ -10,7 +10,7 @@ from mmseg.registry import OPTIM_WRAPPER_CONSTRUCTORS, OPTIM_WRAPPERS, OPTIMIZER
 from torch import Tensor, nn
 
 from ..compat import native_half_types
-from ..models.backbones.timm_encoder import TimmEncoder
+from ..models.backbones.pretrained import PretrainedBackbone
 from ..utils.errors import InputError
 
 _SCAN_PARAMETERS = ("A_log", "D", "dt_bias", "dt_proj.bias")
@@ -80,7 +80,7 @@ class GroupedOptimWrapperConstructor:
     """Gives scans and pretrained encoders optimiser settings of their own.
 
     In `paramwise_cfg`, `scan` has the settings of the scans' decays, steps and skip weights, whose
-    gradients are tiny. `encoder_lr_mult` scales the rate of a `TimmEncoder`'s pretrained weights,
+    gradients are tiny. `encoder_lr_mult` scales the rate of a backbone's pretrained weights,
     and `encoder_matrix_lr_mult`, if given, that of its weight matrices.
     """
 
@@ -100,8 +100,8 @@ class GroupedOptimWrapperConstructor:
             )
 
     def __call__(self, model: nn.Module) -> OptimWrapper:
-        encoders = [module.encoder for module in model.modules() if isinstance(module, TimmEncoder)]
-        pretrained = {weight for encoder in encoders for weight in encoder.parameters()}
+        encoders = (each for each in model.modules() if isinstance(each, PretrainedBackbone))
+        pretrained = {weight for each in encoders for weight in each.pretrained_weights().values()}
         scan, others = [], defaultdict(list)
         for name, weight in model.named_parameters():
             if name.endswith(tuple(f".{own}" for own in _SCAN_PARAMETERS)):

@@ -1,6 +1,7 @@
 """Fits the per-pixel models, behind the same command as training."""
 
 import copy
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -43,6 +44,7 @@ class PixelRunner:
         choose_start(config)
         spec, surveys = resolve(config)
         introduce(surveys)
+        began = time.monotonic()
         settings = loading_only(config.train_dataloader)
         with DefaultScope.overwrite_default_scope("mmseg"):
             dataset = DATASETS.build(settings)
@@ -65,6 +67,7 @@ class PixelRunner:
             "seed": seed,
             "pretrained": [],
             "checkpoint": "last",
+            "seconds": time.monotonic() - began,
         }
         with explaining_faults(work_dir), locked(work_dir):
             choose_start(config)  # again: another run may have finished there meanwhile

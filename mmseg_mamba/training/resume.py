@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from ..config.work_dir import checkpoints_in, started_from
 from ..input_spec import InputSpec
-from ..model_file import ModelCard, card_and_weights, load_safely, plain_data, weight_mismatch
+from ..io.checkpoints import load_safely
+from ..model_file import ModelCard, card_and_weights, plain_data, weight_mismatch
 from ..models.stem import adapt_stem
 from ..utils.console import say
 from ..utils.errors import InputError

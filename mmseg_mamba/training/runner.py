@@ -25,14 +25,9 @@ from ..config.load import dataset_of
 from ..config.resolve import resolve
 from ..config.work_dir import locked, save_config
 from ..input_spec import InputSpec
-from ..model_file import (
-    ModelCard,
-    card_and_weights,
-    load_safely,
-    pretrained_sources,
-    read_checkpoint,
-)
-from ..models.backbones.timm_encoder import skip_pretrained
+from ..io.checkpoints import load_safely, local_file
+from ..model_file import ModelCard, card_and_weights, pretrained_sources, read_checkpoint
+from ..models.backbones.pretrained import respelt, skip_pretrained
 from ..models.layers.batch_norm import tolerate_single_values
 from ..models.parts import count_parameters
 from ..ops import choose_backend
@@ -186,8 +181,8 @@ class SegRunner(Runner):
 
     def _init_model_weights(self) -> None:
         source = self.cfg.get("load_from")
-        if source and "://" not in source:
-            skip_pretrained(self.network, read_checkpoint(Path(source))[1])
+        if source and _is_read_by_us(source):
+            skip_pretrained(self.network, read_checkpoint(local_file(source))[1])
         with only_safe_loading("The pretrained weights"), checking_pretrained(self.network):
             super()._init_model_weights()
 
@@ -197,17 +192,17 @@ class SegRunner(Runner):
         save_config(self.cfg, Path(self.work_dir))
 
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        if "://" in filename:
+        if not _is_read_by_us(filename):
             with only_safe_loading(filename):
                 return super().load_checkpoint(filename, *args, **kwargs)
-        path = Path(filename)
+        path = local_file(filename)
         checkpoint = load_safely(path)
         weights = dict(card_and_weights(checkpoint, path)[1])
         if self.cfg.resume:
             prepare_to_resume(checkpoint, path)
             check_resumable(path, checkpoint, self.cfg, self.network, self.card)
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
-        weights = checkpoint.get("state_dict", weights)
+        weights = respelt(self.network, checkpoint.get("state_dict", weights))
         loaded = load_fitting(self.network, weights, self.card.input.band_count, path)
         say(f"Resuming from {path}" if self.cfg.resume else loaded)
         self._has_loaded = True
@@ -227,6 +222,11 @@ class SegRunner(Runner):
             say(f"Compiling {blocks} block(s), which makes the first step slow.")
         if wants_cudnn_tuning(self.cfg):
             self.model.train_step = tuning_cudnn()(self.model.train_step)
+
+
+def _is_read_by_us(source: str) -> bool:
+    """MMEngine has schemes of its own, such as torchvision:// and s3://."""
+    return "://" not in source or source.startswith(("http://", "https://"))
 
 
 def _check_length(config: Config) -> None:

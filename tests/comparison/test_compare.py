@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import re
 import shlex
 import shutil
 import statistics
@@ -9,8 +10,10 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy import stats
 
+import mmseg_mamba
 from mmseg_mamba.comparison.runs import read_curves
 
 from ..helpers import WATER_YAML, make_folder, refusal, run, snapshot
@@ -104,7 +107,39 @@ def test_seeds_are_pooled_and_an_ablation_of_the_same_name_is_not(runs, compare)
     assert (float(plain["IoU (water)"]), plain["mIoU SD"]) == (pytest.approx(water, abs=1e-4), "")
     assert f"{mean:.2f} ± {deviation:.2f}" in page.text
     assert "they differ in optim_wrapper.optimizer.lr, model.neck.fusion." in page.text
-    assert (page.pictures("svg"), page.pictures("jpeg")) == (3, 8 * 4)
+    assert (page.pictures("svg"), page.pictures("jpeg")) == (4 + 2, 8 * 4)
+    assert "Sensors" not in page.text
+    assert float(plain["Parameters, M"]) < float(pooled["Parameters, M"])
+    assert (
+        0 < float(plain["GMACs"]) < float(pooled["GMACs"]) and float(plain["Training, minutes"]) > 0
+    )
+
+
+def test_each_sensor_is_scored_alone_and_together(tiny_config, tmp_path, compare):
+    yaml = WATER_YAML + "resize: [32, 40]"
+    uav, gf2 = (make_folder(tmp_path / n, yaml=yaml, seed=i) for i, n in enumerate(["uav", "gf2"]))
+    found = {}
+    for name, data in {"alone": [uav], "together": [uav, gf2]}.items():
+        model = mmseg_mamba.train(tiny_config, data=data, work_dir=tmp_path / name).model
+        found[name] = mmseg_mamba.test(model, data=data)
+    alone = found["alone"]["classes"]["water"]["IoU"]
+    on_uav, on_gf2 = (
+        each["classes"]["water"]["IoU"] for each in found["together"]["folders"].values()
+    )
+    text = compare(tmp_path / "alone", tmp_path / "together").text
+    assert re.search(rf"uav uav \+ gf2 \d tiny \S+ {on_uav:.2f} \(\{on_uav - alone:+.2f}\)", text)
+    assert re.search(rf"gf2 uav \+ gf2 \d tiny \S+ {on_gf2:.2f} [^(]", text)
+
+
+def test_the_validation_loss_is_the_cross_entropy_of_the_labelled_pixels(trained):
+    predictor, losses = mmseg_mamba.Predictor(trained.model, precision="float32"), []
+    for path in sorted(trained.data.glob("images/val/*")):
+        is_water = np.asarray(Image.open(trained.data / "masks/val" / path.name)) > 0
+        land, water = predictor.probabilities(path)
+        losses.append(-np.log(np.where(is_water, water, land)).mean())
+    curves = read_curves(trained.work_dir).validation
+    best = max(curves["mIoU"], key=curves["mIoU"].get)
+    assert curves["cross_entropy"][best] == pytest.approx(np.mean(losses), rel=0.02)
 
 
 @pytest.mark.parametrize(("words", "classes"), [([], [0, 1]), (["--class", "water"], [1])])
@@ -198,7 +233,8 @@ def test_curves_join_a_resumed_run_and_place_epochs_by_iteration(tmp_path):
     for name, text in logs.items():
         (tmp_path / name / "vis_data").mkdir(parents=True)
         (tmp_path / name / "vis_data/scalars.json").write_text(text)
-    assert read_curves(tmp_path) == ({50: 3, 100: 2}, {50: 10, 150: 20})
+    losses, validation = read_curves(tmp_path)
+    assert (losses, validation["mIoU"]) == ({50: 3, 100: 2}, {50: 10, 150: 20})
 
 
 def test_mistakes_write_nothing(runs, capsys):

@@ -23,6 +23,7 @@ MAKERS = {
     "lars": downloads.make_lars,
     "usvinland": downloads.make_usvinland,
     "railsem19": downloads.make_railsem,
+    "ade20k": downloads.make_ade20k,
     "cityscapes": downloads.make_cityscapes,
 }
 

@@ -62,3 +62,14 @@ def make_cityscapes(root):
         mask = root / f"gtFine/{stem}_gtFine_labelTrainIds.png"
         _pair(root / f"leftImg8bit/{stem}_leftImg8bit.png", mask, seed, [*range(19), 255])
     return root
+
+
+def make_ade20k(root):
+    for seed, split in enumerate(["training", "validation"]):
+        _pair(
+            root / f"images/{split}/a.jpg",
+            root / f"annotations/{split}/a.png",
+            seed,
+            [0, 1, 1, 150],
+        )
+    return root

@@ -23,6 +23,12 @@ def test_eq_51_and_the_worst_drop():
     assert found["cross_domain_mIoU"] == pytest.approx(0.75 * 60 + 0.25 * (25 + 100) / 2)
 
 
+def test_eq_51_leaves_out_the_background():
+    matrices = {"day": [[990, 0], [2, 8]], "night": [[990, 0], [4, 6]]}
+    counts = [ImageCounts(np.array(m), "", name, None, False) for name, m in matrices.items()]
+    assert Scorer("ab").summarise(counts)["robustness"]["cross_domain_mIoU"] == pytest.approx(70)
+
+
 def test_the_reference_is_the_best_group_unless_named():
     sensors = tallies(gf2=25, uav=0)
     assert Scorer("ab").summarise(sensors)["robustness"]["reference"] == "uav"

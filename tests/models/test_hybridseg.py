@@ -41,7 +41,7 @@ def test_the_papers_size_and_a_training_step():
     model = build(PAPER.format(""), classes=4)
     assert count_parameters(model) == pytest.approx(38.9e6, rel=0.1)
     assert backward(model, 3, 4, (64, 64)).isfinite()
-    assert count_macs(model.eval(), 3, 256, 256) == pytest.approx(98.6e9, rel=0.1)
+    assert count_macs(model.eval(), 3, 256, 256) == pytest.approx(98.6e9, rel=0.01)
 
 
 def test_eq_6_to_11():

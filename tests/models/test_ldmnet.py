@@ -10,6 +10,7 @@ from mmseg_mamba.model_file import read_checkpoint
 from mmseg_mamba.models import backbones, layers
 from mmseg_mamba.models.parts import count_parameters
 from mmseg_mamba.ops import scan_orders
+from mmseg_mamba.testing.complexity import count_macs
 
 from ..helpers import WATER_YAML, make_folder, run
 from ..ops.test_chunked_scan import loop
@@ -21,6 +22,9 @@ PAPER = "ldmnet/ldmnet-{}_1xb2-300k_mastr1325-512x512"
 
 def test_sizes():
     assert count_parameters(build(PAPER.format("s"))) == pytest.approx(12.53e6, rel=0.1)
+    assert count_macs(build(PAPER.format("s")).eval(), 3, 1024, 2048) == pytest.approx(
+        32.9e9, rel=0.1
+    )
     assert count_parameters(build(PAPER.format("l"))) == pytest.approx(27e6, rel=0.02)
 
 

@@ -10,7 +10,7 @@ from mmseg.registry import MODELS
 from torch.testing import assert_close
 
 from mmseg_mamba.config.load import load_config
-from mmseg_mamba.config.resolve import fit_network, weigh_classes
+from mmseg_mamba.config.network import fit_network, weigh_classes
 from mmseg_mamba.models.logits import choose_classes
 from mmseg_mamba.models.parts import count_parameters
 from mmseg_mamba.models.segmentors.multi_view import multi_view_logits, view_logits

@@ -113,14 +113,14 @@ def test_earlier_results_among_the_inputs_are_passed_over(per_pixel, tmp_path):
 def test_a_videos_results_last_until_new_ones_are_whole(per_pixel, tmp_path, monkeypatch):
     words = ["predict", per_pixel, make_video(tmp_path / "a.avi", 6), "--out", tmp_path / "out"]
     assert run(*words, "--overlay") == 0
-    before, calls, segment = snapshot(tmp_path / "out"), iter(range(9)), Predictor.segment
+    before, calls, segment = snapshot(tmp_path / "out"), iter(range(9)), Predictor.layers
 
     def interrupted(*arguments):
         if next(calls) == 3:
             raise KeyboardInterrupt
         return segment(*arguments)
 
-    monkeypatch.setattr(Predictor, "segment", interrupted)
+    monkeypatch.setattr(Predictor, "layers", interrupted)
     assert run(*words, "--min-size", 2000) == 130 and snapshot(tmp_path / "out") == before
 
 

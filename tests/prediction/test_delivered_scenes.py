@@ -13,7 +13,7 @@ from PIL import Image
 
 import mmseg_mamba
 from mmseg_mamba import InputError, InputWarning, Predictor
-from mmseg_mamba.model_file import load_safely
+from mmseg_mamba.io.checkpoints import load_safely
 
 from .. import deliveries
 from ..deliveries import BANDS, SIZE, encoded, ground, write

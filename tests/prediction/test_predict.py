@@ -104,8 +104,8 @@ def test_a_rerun_reads_a_result_once_and_again_only_to_replace_it(trained, tmp_p
 def test_a_result_that_is_edited_during_a_rerun_is_kept(trained, tmp_path, monkeypatch, capsys):
     words = ["predict", trained.model, save(tmp_path / "a.png", IMAGE), "--out", tmp_path / "out"]
     assert run(*words) == 0
-    result, segment = tmp_path / "out/a.png", Predictor.segment
-    monkeypatch.setattr(Predictor, "segment", lambda *a: save(result, WATER) and segment(*a))
+    result, segment = tmp_path / "out/a.png", Predictor.layers
+    monkeypatch.setattr(Predictor, "layers", lambda *a: save(result, WATER) and segment(*a))
     assert "has been changed" in refusal(capsys, *words, "--min-size", 2)
 
 

@@ -27,7 +27,7 @@ def test_subfolders_are_scored_as_groups(trained, tmp_path, capsys):
     day, night = found["groups"].values()
     assert (day["images"], night["images"]) == (2, 3)
     assert found["robustness"]["worst_drop"] == day["mIoU"] - night["mIoU"] > 30
-    assert found["robustness"]["cross_domain_mIoU"] == pytest.approx(night["mIoU"])
+    assert found["robustness"]["cross_domain_mIoU"] == pytest.approx(night["ForegroundMIoU"])
     assert "from day to night" in capsys.readouterr().out
 
 

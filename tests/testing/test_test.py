@@ -117,3 +117,25 @@ def test_mistakes_write_nothing(command, trained, tmp_path, capsys):
     }.items():
         assert cause in refusal(capsys, *words)
     assert snapshot(tmp_path) == before
+
+
+def test_show_is_a_window_and_no_folder(trained, tmp_path, monkeypatch, capsys):
+    from matplotlib import figure, pyplot
+
+    monkeypatch.chdir(tmp_path)
+    pyplot.switch_backend("agg")
+    words = ["test", trained.model, "--data", trained.data, "--work-dir", tmp_path / "run"]
+    assert "needs a screen" in refusal(capsys, *words, "--show")
+    assert "is for --show" in refusal(capsys, *words, "--wait-time", 1)
+    shown = []
+    monkeypatch.setattr(
+        "matplotlib.backends.backend_agg.FigureCanvasAgg.required_interactive_framework", "headless"
+    )
+    monkeypatch.setattr(figure.Figure, "show", lambda self: None)
+    monkeypatch.setattr(
+        figure.Figure,
+        "waitforbuttonpress",
+        lambda self, seconds: shown.append((self.axes[0].get_title(), seconds)),
+    )
+    assert run(*words, "--show", "--wait-time", 0.5) == 0
+    assert shown == [(f"val{n}", 0.5) for n in range(3)] and not pyplot.get_fignums()

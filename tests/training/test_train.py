@@ -9,7 +9,8 @@ from mmengine.device import get_device
 import mmseg_mamba
 from mmseg_mamba import Predictor
 from mmseg_mamba.datasets import FolderDataset
-from mmseg_mamba.model_file import load_safely, read_checkpoint
+from mmseg_mamba.io.checkpoints import load_safely
+from mmseg_mamba.model_file import read_checkpoint
 from mmseg_mamba.models.losses import ClassDiceLoss
 from mmseg_mamba.ops import choose_backend
 
@@ -204,7 +205,7 @@ def test_wrong_names_paths_and_labels_leave_nothing_behind(data, tmp_path, monke
     assert "Did you mean quick/hymambanet?" in refusal(capsys, "train", "quick/hymamba")
     assert "--data" in refusal(capsys, "train", "quick/hymambanet")
     assert "nowhere is missing" in refusal(capsys, "train", "quick/hymambanet", "--data", "nowhere")
-    assert "images is not a folder" in refusal(capsys, "train", "quick/hymambanet", "--data", ".")
+    assert "Did you mean data?" in refusal(capsys, "train", "quick/hymambanet", "--data", ".")
     (tmp_path / "broken.py").write_text("model = (")
     assert "broken.py can't be loaded" in refusal(capsys, "train", "broken.py")
     (tmp_path / "parts_of_mine.py").write_text("import not_installed")

@@ -16,7 +16,8 @@ import torch
 from mmengine.hooks import CheckpointHook
 
 from mmseg_mamba.config.work_dir import locked
-from mmseg_mamba.model_file import load_safely, read_checkpoint
+from mmseg_mamba.io.checkpoints import load_safely
+from mmseg_mamba.model_file import read_checkpoint
 from mmseg_mamba.models.losses import ClassDiceLoss
 
 from ..faults import Call, assert_same_end, exact_config

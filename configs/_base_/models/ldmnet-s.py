@@ -1,7 +1,9 @@
 model = dict(
     type="TiledEncoderDecoder",
     data_preprocessor=dict(type="BandPreProcessor", bgr_to_rgb=True),
-    backbone=dict(type="mmseg_mamba.LDMBackbone", in_channels=3, channels=32, cross_divisor=8),
+    backbone=dict(
+        type="mmseg_mamba.LDMBackbone", in_channels=3, channels=32, cross_divisor=8, branch_depth=1
+    ),
     neck=dict(
         type="mmseg_mamba.LDMNeck",
         in_channels=(128, 512, 512),

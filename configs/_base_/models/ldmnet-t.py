@@ -10,6 +10,7 @@ model = dict(
     backbone=dict(
         channels=16,
         cross_divisor=4,
+        branch_depth=2,
         deep_depth=1,
         with_quarter=True,
         first_conv=dict(type="ContrastConv"),

@@ -68,7 +68,12 @@ def recognise(root: Path) -> Layout | None:
         splits[split] = pair_files(own, min(masks, default=own / "masks"))
     name = "MMSeg" if (root / "ann_dir").is_dir() else "plain"
     if UNSPLIT in splits:
-        splits = listed_splits(root, splits[UNSPLIT], own) or splits
+        top = Path(os.path.commonpath([own, *masks]))
+        splits = (
+            listed_splits(top, splits[UNSPLIT], own)
+            or listed_splits(root, splits[UNSPLIT], own)
+            or splits
+        )
     pair = (path.relative_to(root).as_posix() for path in (own, *masks))
     return Layout(
         name, splits, notes=[f"Images and masks are in folders such as {' and '.join(pair)}."]

@@ -6,3 +6,4 @@ from .ldmnet import DDRNetTrunk, LDMBackbone
 from .mobilenetv2 import BandMobileNetV2
 from .structure_aware import PreprocessedBackbone, StructureAwarePreprocessing
 from .timm_encoder import TimmEncoder
+from .vmamba import VMamba

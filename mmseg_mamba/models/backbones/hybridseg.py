@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from mmcv.cnn import ConvModule
-from mmengine.model import BaseModule
 from torch import Tensor, nn
 
 from ...registry import register_part
 from ..layers.chunked_mixer import with_shared_scratch
 from ..layers.conv_blocks import BATCH_NORM, GELU
 from ..parts import Forward, Part, build_part
+from .staged import StagedBackbone
 
 
 @register_part
-class SADMEncoder(BaseModule):
+class SADMEncoder(StagedBackbone):
     """Stages of a 3x3 convolution, `block`s and a layer norm, at `stem_stride` x 1, 2, 4, ...
 
     `block` takes `channels` and keeps the shape `(N, H, W, channels)`.
@@ -30,8 +31,9 @@ class SADMEncoder(BaseModule):
         block: Part = {"type": "mmseg_mamba.DeformableMambaBlock"},
         norm_cfg: Part = BATCH_NORM,
         init_cfg: Part | list[Part] | None = None,
+        **staged_settings: Any,
     ) -> None:
-        super().__init__(init_cfg)
+        super().__init__(init_cfg=init_cfg, **staged_settings)
         if stem_stride not in (1, 2, 4):
             raise ValueError(f"stem_stride must be 1, 2 or 4, not {stem_stride}.")
         self.entries, self.stages = nn.ModuleList(), nn.ModuleList()
@@ -47,13 +49,18 @@ class SADMEncoder(BaseModule):
             self.entries.append(entry)
             blocks = (build_part(block, channels=width) for _ in range(depth))
             self.stages.append(nn.Sequential(*blocks, nn.LayerNorm(width)))
+        self.finish(len(widths))
+        self.out_channels = list(self.chosen(widths))
+
+    def stage_modules(self) -> list[list[nn.Module]]:
+        return [[self.entries[0]], *map(list, zip(self.entries, self.stages, strict=True))]
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         x, features = images.contiguous(memory_format=torch.channels_last), []
         for entry, stage in zip(self.entries, self.stages, strict=True):
-            x = stage(entry(x).permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+            x = self.run(stage, entry(x).permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
             features.append(x)
-        return tuple(features)
+        return self.chosen(features)
 
     def cpu_inference_forward(self) -> Forward:
         return partial(with_shared_scratch, self.forward)

@@ -2,20 +2,21 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from mmcv.cnn import ConvModule
-from mmengine.model import BaseModule
 from torch import Tensor, nn
 
 from ...registry import register_part
 from ..layers.conv_blocks import BATCH_NORM, GELU
 from ..parts import Part, build_part
+from .staged import StagedBackbone
 
 
 @register_part
-class HyMambaEncoder(BaseModule):
+class HyMambaEncoder(StagedBackbone):
     """A U-Net encoder. Returns a map for each level, at strides of `stem_stride` x 1, 2, 4, ...
 
     Args:
@@ -38,8 +39,9 @@ class HyMambaEncoder(BaseModule):
         frequency_levels: Sequence[int] = (0, 1, 2),
         norm_cfg: Part = BATCH_NORM,
         init_cfg: Part | list[Part] | None = None,
+        **staged_settings: Any,
     ) -> None:
-        super().__init__(init_cfg)
+        super().__init__(init_cfg=init_cfg, **staged_settings)
         self.stem: nn.Module = nn.Identity()
         if stem_stride > 1:
             self.stem = ConvModule(
@@ -60,6 +62,11 @@ class HyMambaEncoder(BaseModule):
                 parts["frequency"] = build_part(frequency, channels=width)
             self.levels.append(nn.Sequential(parts))
             in_channels = width
+        self.finish(len(widths))
+        self.out_channels = list(self.chosen(widths))
+
+    def stage_modules(self) -> list[list[nn.Module]]:
+        return [[self.stem], *([level] for level in self.levels)]
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         x = self.stem(images.contiguous(memory_format=torch.channels_last))
@@ -67,6 +74,6 @@ class HyMambaEncoder(BaseModule):
         for level in self.levels:
             if features:
                 x = F.max_pool2d(x, 2, ceil_mode=True)
-            x = level(x)
+            x = self.run(level, x)
             features.append(x)
-        return tuple(features)
+        return self.chosen(features)

@@ -8,6 +8,7 @@ import torch
 from mmseg.models.backbones import MobileNetV2
 from torch import Tensor, nn
 
+from ...io.checkpoints import load_safely, local_file
 from ...registry import register_part
 from ...utils.errors import InputError
 from ..stem import adapt_stem
@@ -51,8 +52,14 @@ class BandMobileNetV2(MobileNetV2):
                 raise InputError(f"{self.weights_source} is not this MobileNetV2: {fault}.")
         self.load_state_dict({name: given.get(name, value) for name, value in own.items()})
 
+    def train(self, mode: bool = True) -> "BandMobileNetV2":
+        super().train(mode)  # MMSeg's returns None, and so does its `eval`
+        self.conv1.train(mode and self.frozen_stages < 0 and not self.norm_eval)
+        return self
+
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        return super().forward(images.contiguous(memory_format=torch.channels_last))
+        maps = super().forward(images.contiguous(memory_format=torch.channels_last))
+        return (maps,) if isinstance(maps, Tensor) else maps
 
 
 def _own_name(name: str) -> str:
@@ -71,7 +78,7 @@ def _own_name(name: str) -> str:
 def _read(source: str) -> dict[str, Tensor]:
     try:
         if Path(source).suffix in (".pth", ".pt", ".bin"):
-            checkpoint = torch.load(source, map_location="cpu", weights_only=True)
+            checkpoint = load_safely(local_file(source))
             return checkpoint.get("state_dict", checkpoint)
         from huggingface_hub import hf_hub_download
         from safetensors.torch import load_file

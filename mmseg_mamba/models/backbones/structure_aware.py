@@ -1,6 +1,7 @@
 """HybridSeg's structure-aware preprocessing."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -52,7 +53,11 @@ class StructureAwarePreprocessing(nn.Module):
 
 @register_part
 class PreprocessedBackbone(BaseModule):
-    """Any `backbone` that takes `in_channels`, behind a learnt `preprocessing` (None for none)."""
+    """Any `backbone` that takes `in_channels`, behind a learnt `preprocessing` (None for none).
+
+    Other settings, such as `with_cp`, are the inner backbone's. The preprocessing is frozen with
+    its stem.
+    """
 
     def __init__(
         self,
@@ -60,10 +65,14 @@ class PreprocessedBackbone(BaseModule):
         in_channels: int = 3,
         preprocessing: Part | None = {"type": "mmseg_mamba.StructureAwarePreprocessing"},
         init_cfg: Part | list[Part] | None = None,
+        **backbone_settings: Any,
     ) -> None:
         super().__init__(init_cfg)
         self.preprocessing = build_part(preprocessing, channels=in_channels)
-        self.backbone = build_part(backbone, in_channels=in_channels)
+        self.backbone = build_part(backbone, in_channels=in_channels, **backbone_settings)
+        self.out_channels = getattr(self.backbone, "out_channels", None)
+        if getattr(self.backbone, "frozen_stages", -1) >= 0:
+            self.preprocessing.requires_grad_(False)
 
     def forward(self, images: Tensor) -> Sequence[Tensor]:
         return self.backbone(self.preprocessing(images))

@@ -1,27 +1,26 @@
 """Any of timm's encoders as a backbone, with its pretrained weights."""
 
 import math
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from mmengine.model import BaseModule
 from torch import Tensor, nn
 
 from ...registry import register_part
 from ...utils.errors import InputError
 from ..layers.conv_blocks import BATCH_NORM, conv_norm_relu
 from ..parts import Part
+from .pretrained import PretrainedBackbone
 
 # How timm's transformers are told to take any size: the plain ones, and those with windows.
 _ANY_SIZE_OPTIONS = ({"dynamic_img_size": True}, {"strict_img_size": False})
 
 
 @register_part
-class TimmEncoder(BaseModule):
+class TimmEncoder(PretrainedBackbone):
     """Returns a timm model's feature maps from fine to coarse, and states their `out_channels`.
 
     Args:
@@ -31,6 +30,7 @@ class TimmEncoder(BaseModule):
         max_stride: Deeper stages are left out.
         detail_channels: If the model has no map at stride 2, one convolution of this width adds it.
         options: Passed on to `timm.create_model`.
+        norm_cfg: That convolution's. The encoder keeps the norms that it was trained with.
     """
 
     def __init__(
@@ -43,8 +43,9 @@ class TimmEncoder(BaseModule):
         options: dict[str, Any] | None = None,
         norm_cfg: Part = BATCH_NORM,
         init_cfg: Part | list[Part] | None = None,
+        **staged_settings: Any,
     ) -> None:
-        super().__init__(init_cfg)
+        super().__init__(init_cfg=init_cfg, **staged_settings)
         # These would make timm fetch or read something whenever a stored model is loaded.
         if ":" in model_name or {"pretrained", "checkpoint_path"} & set(options or {}):
             raise InputError(
@@ -68,6 +69,31 @@ class TimmEncoder(BaseModule):
         if detail_channels and min(info.reduction()) > 2:
             self.detail = conv_norm_relu(in_channels, detail_channels, 3, 2, norm_cfg)
             self.out_channels.insert(0, detail_channels)
+        elif norm_cfg["type"] != "BN":
+            raise InputError(f"{model_name} keeps its own norms, so norm_cfg would do nothing.")
+        if self.with_cp:
+            getattr(self.encoder, "model", self.encoder).set_grad_checkpointing(True)
+        self.finish(len(self.out_channels))
+        self.out_channels = list(self.chosen(self.out_channels))
+
+    def stage_modules(self) -> list[list[nn.Module]]:
+        """A stage ends in the module that gives a map. The stem is all before the first."""
+        ends = [name.replace(".", "_") for name in self.encoder.feature_info.module_name()]
+        stages: list[list[nn.Module]] = [[], []]
+
+        def visit(module: nn.Module, path: str) -> None:
+            for name, child in module.named_children():
+                own = f"{path}{name}".removeprefix("model_")
+                if own in ends:
+                    stages[-1].append(child)
+                    stages.append([])
+                elif own == "model" or any(end.startswith(f"{own}_") for end in ends):
+                    visit(child, f"{own}_")
+                else:
+                    stages[-1 if stages[1] else 0].append(child)
+
+        visit(self.encoder, "")
+        return stages[:-1]
 
     def _create(self, **more_options: Any) -> Any:
         return _import_timm().create_model(self.model_name, **self.options, **more_options)
@@ -131,16 +157,7 @@ class TimmEncoder(BaseModule):
                 level[..., : math.ceil(height / stride), : math.ceil(width / stride)]
                 for level, stride in zip(maps, self.strides, strict=True)
             ]
-        return tuple(maps) if self.detail is None else (self.detail(images), *maps)
-
-
-def skip_pretrained(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
-    """Download nothing for an encoder whose weights are all about to be loaded from `weights`."""
-    for name, module in network.named_modules():
-        if isinstance(module, TimmEncoder) and all(
-            key in weights for key in module.encoder.state_dict(prefix=f"{name}.encoder.")
-        ):
-            module.pretrained = False
+        return self.chosen(maps if self.detail is None else (self.detail(images), *maps))
 
 
 def _import_timm() -> Any:

@@ -69,7 +69,7 @@ class MambaMixer(nn.Module):
         orders: Sequence[str] = FOUR_WAY,
         d_state: int = 16,
         d_conv: int = 4,
-        expand: int = 2,
+        expand: float = 2,
         dt_rank: int | None = None,
         attend: bool = False,
         normalise_bc: bool = False,
@@ -80,7 +80,7 @@ class MambaMixer(nn.Module):
         super().__init__()
         check_order_names(orders)
         self.orders, self.normalise_bc, self.conv_2d = tuple(orders), normalise_bc, conv_2d
-        inner, directions = expand * channels, len(orders)
+        inner, directions = int(expand * channels), len(orders)
         self.split_sizes = [dt_rank or math.ceil(channels / 16), d_state, d_state]
         self.in_proj = nn.Linear(channels, 2 * inner, bias=False)
         if conv_2d:

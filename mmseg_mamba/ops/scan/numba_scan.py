@@ -100,7 +100,7 @@ def _forward_job(
                 prefetch_rows((x, delta, y), transposed, coming, coming_c, n, AHEAD, size)
                 _read_states(A[k], n, AHEAD, c, width, rates)
                 _read_states(before, n, AHEAD, c, width * (chunk > 0), hs)
-                sweep_ahead(count, steps, drives, rates, chunk_B[n], chunk_C[n], hs, outs)
+                sweep_ahead(size - n, count, steps, drives, rates, chunk_B[n], chunk_C[n], hs, outs)
                 _write_states(after, n, AHEAD, c, width, hs)
             write_tile(y, transposed, tokens, c, width, outs)
 

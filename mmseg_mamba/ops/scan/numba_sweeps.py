@@ -43,6 +43,12 @@ def make_steps(
 ) -> None:
     """Turn `delta` into step sizes in place, and give their derivatives if `slopes` is a tile."""
     keep_apart()
+    if not softplus:
+        for t in range(count):
+            put(steps, t, get(steps, t) + bias)
+            if slopes is not None:
+                put(slopes, t, splat(1))
+        return
     # Two short loops, of which the processor overlaps more rounds than of one long one.
     smalls = stack_tile(CHUNK)
     for t in range(count):
@@ -51,30 +57,43 @@ def make_steps(
         put(smalls, t, exp2(if_less(raw, 0.0, raw, 0.0 - raw) * LOG2_E))
     for t in range(count):
         raw, small = get(steps, t), get(smalls, t)
-        if softplus:
-            put(steps, t, if_less(raw, 0.0, 0.0, raw) + log1p(small))
+        put(steps, t, if_less(raw, 0.0, 0.0, raw) + log1p(small))
         if slopes is not None:
-            put(slopes, t, if_less(raw, 0.0, small, 1.0) / (small + 1.0) if softplus else splat(1))
+            put(slopes, t, if_less(raw, 0.0, small, 1.0) / (small + 1.0))
 
 
 @uncounted
 def sweep_ahead(
-    count: int, steps: np.ndarray, drives: np.ndarray, A: np.ndarray, B: np.ndarray, C: np.ndarray,
-    states: np.ndarray, outs: np.ndarray,
+    left: int, count: int, steps: np.ndarray, drives: np.ndarray, A: np.ndarray, B: np.ndarray,
+    C: np.ndarray, states: np.ndarray, outs: np.ndarray,
 ) -> None:  # fmt: skip
-    """Carry `states` through the chunk, and add what they give to `outs`."""
+    """Carry `states` through the chunk, and add what they give to `outs`.
+
+    If only one state is `left`, as in VMamba, no work is spent on the tile's empty rows.
+    """
     keep_apart()
+    if left == 1:
+        _carry(1, count, steps, drives, A, B, C, states, outs)
+    else:
+        _carry(AHEAD, count, steps, drives, A, B, C, states, outs)
+
+
+@njit(forceinline=True, error_model="numpy", _nrt=False)
+def _carry(
+    rows: int, count: int, steps: np.ndarray, drives: np.ndarray, A: np.ndarray, B: np.ndarray,
+    C: np.ndarray, states: np.ndarray, outs: np.ndarray,
+) -> None:  # fmt: skip
     rates, hs = stack_tile(AHEAD), stack_tile(AHEAD)
-    _copy(AHEAD, states, hs)
-    for n in range(AHEAD):
+    _copy(rows, states, hs)
+    for n in range(rows):
         put(rates, n, get(A, n) * LOG2_E)
     for t in range(count):
         step, drive, out = get(steps, t), get(drives, t), get(outs, t)
-        for n in range(AHEAD):
+        for n in range(rows):
             put(hs, n, fma(exp2(step * get(rates, n)), get(hs, n), drive * B[n * CHUNK + t]))
             out = fma(get(hs, n), C[n * CHUNK + t], out)
         put(outs, t, out)
-    _copy(AHEAD, hs, states)
+    _copy(rows, hs, states)
 
 
 @uncounted
@@ -89,12 +108,8 @@ def sweep_back(
     """
     keep_apart()
     dsteps, ddrives, dA, dB, dC, dstates = grads
-    rates, hs, decays, earlier = (
-        stack_tile(BACK),
-        stack_tile(BACK),
-        stack_tile(_KEPT),
-        stack_tile(_KEPT),
-    )
+    rates, hs = stack_tile(BACK), stack_tile(BACK)
+    decays, earlier = stack_tile(_KEPT), stack_tile(_KEPT)
     _copy(BACK, states, hs)
     for n in range(BACK):
         put(rates, n, get(A, n) * LOG2_E)

@@ -1,0 +1,14 @@
+# MMSeg's BiSeNetV2, from scratch and with the mining of LDMNet's recipe.
+_base_ = "mmseg::_base_/models/bisenetv2.py"
+
+mining = dict(type="mmseg_mamba.HardPixelCrossEntropyLoss", thresh=0.7, min_kept=100_000)
+model = dict(
+    type="TiledEncoderDecoder",
+    data_preprocessor=dict(
+        _delete_=True, type="BandPreProcessor", bgr_to_rgb=True, test_cfg=dict(size_divisor=32)
+    ),
+)
+for head in _base_.model.decode_head, *_base_.model.auxiliary_head:
+    head["loss_decode"] = dict(mining, loss_weight=head["loss_decode"]["loss_weight"])
+    head.pop("sampler", None)
+del head
