@@ -1,14 +1,15 @@
 _base_ = "large.py"
 
-releases = "https://github.com/MzeroMiko/VMamba/releases/download/%23v2cls/"
 model = dict(
     backbone=dict(
         _delete_=True,
         type="mmseg_mamba.VMamba",
         arch="tiny",
-        pretrained=releases + "vssm1_tiny_0230s_ckpt_epoch_264.pth",
+        pretrained=True,
         out_indices=(0, 1, 2),
         detail_channels=32,
     ),
     neck=dict(mixer=None),  # the encoder's own scans give the context
 )
+# These scans are pretrained, so they learn at the encoder's rate.
+optim_wrapper = dict(paramwise_cfg=dict(scan=dict(lr=1.5e-4)))

@@ -5,10 +5,9 @@ _base_ = [
     "../_base_/default_runtime.py",
 ]
 
-releases = "https://github.com/MzeroMiko/VMamba/releases/download/%23v2cls/"
 model = dict(
     data_preprocessor=dict(size=(512, 512)),
-    backbone=dict(pretrained=releases + "vssm1_tiny_0230s_ckpt_epoch_264.pth"),
+    backbone=dict(pretrained=True),
     decode_head=dict(num_classes=150),
     auxiliary_head=dict(num_classes=150),
 )

@@ -37,7 +37,8 @@ class Run:
     labelled_pixels: tuple[int, ...]  # of each class
     settings: dict[str, str] | None  # those of its config that shape the model, if known
     curves: Curves
-    folders: dict[str, dict[str, Any]]  # the scores on each test folder, by its name
+    folders: dict[str, dict[str, Any]]  # the scores on each test folder, by its path
+    trained_on: list[str]  # the folders' paths, if they are known
     per_image: PerImage | None
     test_arguments: list[str]  # with which `test` repeats it
 

@@ -86,7 +86,8 @@ def _run_of(report: dict[str, Any], metrics_file: Path, label: str) -> Run:
         labelled_pixels=tuple(sum(row) for row in report["confusion_matrix"]),
         settings=settings,
         curves=read_curves(trained_in),
-        folders=_by_folder(report),
+        folders=report["folders"] or {report["data"][0]: report},
+        trained_on=_training_folders(trained_in),
         per_image=per_image,
         test_arguments=[
             *(str(trained_in / name) for name in (CONFIG_FILE, last_part(str(checkpoint)))),
@@ -96,12 +97,6 @@ def _run_of(report: dict[str, Any], metrics_file: Path, label: str) -> Run:
             *(["--work-dir", str(work_dir)] if trained_in != work_dir else []),
         ],
     )
-
-
-def _by_folder(report: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    by_path = report["folders"] or {report["data"][0]: report}
-    by_name = {last_part(path): found for path, found in by_path.items()}
-    return by_name if len(by_name) == len(by_path) else by_path
 
 
 def _test_options(report: Mapping[str, Any]) -> list[str]:
@@ -158,6 +153,14 @@ def read_settings(work_dir: Path) -> dict[str, str] | None:
         and (name := ast.unparse(statement.targets[0])) in _SHAPE_THE_MODEL
         for key, value in _flattened(name, statement.value)
     }
+
+
+def _training_folders(work_dir: Path) -> list[str]:
+    path = work_dir / CONFIG_FILE
+    statements = ast.parse(path.read_bytes()).body if path.is_file() else []
+    stated = (each for each in statements if ast.unparse(each).startswith("resolved_for ="))
+    nodes = (node for each in stated for node in ast.walk(each))
+    return [str(node.value) for node in nodes if isinstance(node, ast.Constant)]
 
 
 def _flattened(key: str, node: ast.expr) -> Iterator[tuple[str, str]]:

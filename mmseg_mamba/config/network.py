@@ -4,6 +4,7 @@ import numpy as np
 from mmengine.config import ConfigDict
 
 from ..models.logits import DEFAULT_THRESHOLD
+from ..utils.errors import InputError
 from .load import as_list
 
 IMAGENET_STATISTICS = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)  # means, deviations
@@ -26,6 +27,12 @@ def fit_network(network: ConfigDict, classes: int, band_count: int) -> None:
         network.backbone.in_channels = band_count
     for head in heads_of(network):
         head.num_classes = classes
+        for weights in (loss.get("class_weight") for loss in as_list(head.get("loss_decode"))):
+            if isinstance(weights, list | tuple) and 1 < len(weights) != classes:
+                raise InputError(
+                    f"The config has {len(weights)} class weights, but the data has {classes} "
+                    "classes. Set class_weight to as many, or to 'from_data'."
+                )
         if head.get("out_channels") == 1 and classes == 2:
             head.setdefault("threshold", DEFAULT_THRESHOLD)
         elif head.pop("out_channels", None) == 1:

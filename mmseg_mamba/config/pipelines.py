@@ -10,7 +10,7 @@ from mmengine.config import Config, ConfigDict
 from ..input_spec import InputSpec, Size
 from ..model_file import network_config
 from ..utils.errors import InputError
-from .load import dataset_of, is_folder_dataset, loaders_of, pipelines_of
+from .load import as_list, dataset_of, is_folder_dataset, loaders_of, pipelines_of
 
 DEFAULT_CROP = (256, 256)
 
@@ -143,6 +143,15 @@ def add_augmentation(config: Config, viewpoint: str) -> None:
     pipelines = [config.get("train_pipeline"), dataset_of(config.train_dataloader).pipeline]
     for pipeline in {id(pipeline): pipeline for pipeline in pipelines if pipeline}.values():
         pipeline[-1:-1] = copy.deepcopy(steps)
+
+
+def add_edge_labels(config: Config) -> None:
+    """PIDNet's head learns from them, and no dataset's base makes them."""
+    steps = _training_steps(config)
+    heads = as_list(config.model.get("decode_head"))
+    needs_them = any(str(head.get("type")).endswith("PIDHead") for head in heads)
+    if needs_them and all(step["type"] != "GenerateEdge" for step in steps):
+        steps.insert(-1, ConfigDict(type="GenerateEdge", edge_width=4))
 
 
 def loading_only(loader: ConfigDict) -> ConfigDict:

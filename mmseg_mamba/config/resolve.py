@@ -24,7 +24,7 @@ from ..utils.text import printable
 from .load import dataset_of, is_folder_dataset, loaders_of
 from .mmseg_datasets import fit_to_mmseg_dataset
 from .network import IMAGENET_STATISTICS, fit_network, weigh_classes
-from .pipelines import apply_bands, stated_bands, stated_spec
+from .pipelines import add_edge_labels, apply_bands, stated_bands, stated_spec
 from .size_rule import complete_size_rule, fit_size_rule, is_size_rule_open
 
 T = TypeVar("T")
@@ -44,6 +44,10 @@ def resolve(config: Config, resumed: InputSpec | None = None) -> Resolved:
     """
     _choose_workers(config)
     _fit_to_loop(config)
+    add_edge_labels(config)
+    for key, side in (config.model.get("test_cfg") or {}).items():
+        if key in ("crop_size", "stride") and isinstance(side, int):  # as in MMSeg's U-Nets
+            config.model.test_cfg[key] = side, side
     if resumed and resumed.mean is not None and "data_preprocessor" in config.model:
         config.model.data_preprocessor.update(mean=resumed.mean, std=resumed.std)
         if not resumed.bgr and not config.model.data_preprocessor.get("rgb_to_bgr"):

@@ -107,8 +107,9 @@ def open_folder(
         if splits := known.splits(root):
             return Folder(root, replace(spec, legend=spec.legend or known.legend), splits, known)
     layout = find_layout(root, spec, is_older=held_out is BY_NAME)
-    splits = layout.splits
-    if list(splits) == [UNSPLIT]:
-        splits = hold_out(root, splits[UNSPLIT], held_out)
+    splits = dict(layout.splits)
+    if UNSPLIT in splits:
+        own = hold_out(root, splits.pop(UNSPLIT), held_out)
+        splits = own | {name: split for name, split in splits.items() if name not in own}
     spec = replace(spec, legend=spec.legend or layout.legend or legend)
     return Folder(root, spec, splits, layout=layout if layout.name else None)

@@ -1,14 +1,14 @@
 """Splits a folder that has no splits of its own, with like images on one side."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from ..io.images import read_image
 from ..utils.console import lazy_progress
 from .cache import Facts, read_cached
-from .likeness import near_pairs, original_of, perceptual_hash, place_in_sequence
+from .likeness import near_pairs, perceptual_hash, place_in_sequence
 from .samples import Sample, Split
 from .splits import stable_fraction
 
@@ -19,7 +19,7 @@ AUTOMATIC_SPLIT = (
 BY_LIKENESS, BY_NAME = "", None
 
 _SHARE = 0.2
-_BLOCKS = 10  # a sequence that is too long to hold out is cut into blocks of this part of all
+_BLOCKS = 10  # frames are held out in runs of about this part of all
 
 
 def marks_of(samples: Iterable[Sample]) -> str:
@@ -59,6 +59,26 @@ def _hash(job: tuple[Path]) -> Facts:
     return {"hash": perceptual_hash(read_image(*job).pixels)}
 
 
+def _blocks(samples: Sequence[Sample]) -> Iterator[list[int]]:
+    """Runs of like names, in their order. A sequence, whose names differ only in their last number,
+    is cut only if it is too long to hold out. Short ones are joined, as the minutes of a clock are.
+    """
+    places = [place_in_sequence(sample.name) for sample in samples]
+    order = sorted(range(len(samples)), key=places.__getitem__)
+    for _, alike in groupby(order, lambda index: places[index][0]):
+        block: list[int] = []
+        for _, frames in groupby(alike, lambda index: places[index][1][:-1]):
+            pieces = [list(frames)]
+            if len(pieces[0]) > 1.5 * _SHARE * len(samples):
+                pieces = [list(copies) for _, copies in groupby(pieces[0], places.__getitem__)]
+            for piece in pieces:
+                if len(block) + len(piece) > len(samples) / _BLOCKS:
+                    yield block
+                    block = []
+                block += piece
+        yield block
+
+
 def _by_likeness(root: Path, samples: Sequence[Sample]) -> set[int]:
     from scipy.cluster.hierarchy import DisjointSet
 
@@ -66,18 +86,9 @@ def _by_likeness(root: Path, samples: Sequence[Sample]) -> set[int]:
     with lazy_progress("Comparing") as on_progress:
         found = read_cached(root, "likeness", _hash, jobs, on_progress)
     groups = DisjointSet(range(len(samples)))
-    sequences: dict[str, dict[tuple[int, str], list[int]]] = defaultdict(lambda: defaultdict(list))
-    for index, sample in enumerate(samples):
-        sequence, number = place_in_sequence(sample.name)
-        sequences[sequence][number, original_of(sample.name)].append(index)
-    for frames in sequences.values():
-        is_whole = sum(map(len, frames.values())) <= 1.5 * _SHARE * len(samples)
-        block: list[int] = []
-        for key in sorted(frames):
-            block = [] if not is_whole and len(block) >= len(samples) / _BLOCKS else block
-            block += frames[key]
-            for index in frames[key]:
-                groups.merge(block[0], index)
+    for block in _blocks(samples):
+        for index in block:
+            groups.merge(block[0], index)
     # A chain of like frames could join all, and leave none to hold out. `check` tells of the rest.
     for a, b in near_pairs([found[job].get("hash") for job in jobs]):
         if groups.subset_size(a) + groups.subset_size(b) <= (1 - _SHARE / 2) * len(samples):

@@ -14,7 +14,8 @@ _COPY = re.compile(
     r"(?i)(_(jpe?g|png|bmp|webp|tiff?))?\.rf\.[0-9a-z]{8,}$"
     r"|([-_ ]+(aug(mented)?|[hv]?flip(ped)?|rot(ated)?|mirror(ed)?|copy)([-_ ]?\d{1,3})?)+$"
 )
-_NUMBERED = re.compile(r"(.*?)(\d+)(\D*)")
+_UPLOAD = re.compile(r"(?<![^/])(?!\d{8})[0-9a-f]{8}-")  # what Label Studio puts before a name
+_NUMBER = re.compile(r"\d+")
 
 
 def shrunk(pixels: np.ndarray, side: int) -> np.ndarray:
@@ -61,7 +62,7 @@ def original_of(name: str) -> str:
     return _COPY.sub("", _COPY.sub("", name)) or name
 
 
-def place_in_sequence(name: str) -> tuple[str, int]:
-    """The name without its last number, and that number."""
-    found = _NUMBERED.fullmatch(original := original_of(name))
-    return (f"{found[1]}#{found[3]}", int(found[2])) if found else (original, 0)
+def place_in_sequence(name: str) -> tuple[str, tuple[int, ...]]:
+    """The name without its numbers, and those. Sorting by this puts frames in their order."""
+    original = _UPLOAD.sub("", original_of(name))
+    return _NUMBER.sub("#", original), tuple(map(int, _NUMBER.findall(original)))

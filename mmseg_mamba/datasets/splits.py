@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 _MOST_NAMED = 8
 _SPLIT_FIELD = "{split}"
-_BESIDE_DATA = re.compile(r"\..*|__MACOSX|.*\.zip|dataset\.yaml")
+_BESIDE_DATA = re.compile(r"\..*|__MACOSX|.*\.zip|dataset\.yaml|(README|LICEN[CS]E).*")
 
 
 def stable_fraction(name: str) -> float:

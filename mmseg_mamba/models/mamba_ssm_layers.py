@@ -26,6 +26,7 @@ def _adapt(
     step_bias.data = initial_step_bias(len(step_bias), *dt_range).clamp(min=floor)
     for name in ("in_proj", "out_proj") if bias else ():
         setattr(layer, name, nn.Linear(*reversed(getattr(layer, name).weight.shape)))
+    layer.conv1d.padding, layer.act = (layer.d_conv - 1,), nn.SiLU()  # for subclasses
     if not conv_bias:
         layer.conv1d.bias = None
     layer.A_log._no_weight_decay = layer.D._no_weight_decay = True  # other optimisers look for this
@@ -54,13 +55,19 @@ class Mamba(MambaMixer, _WholeSequences):
         _refuse(self, dt_init=dt_init not in ("random", "constant"))
         self.d_model, self.d_state, self.d_conv, self.expand = d_model, d_state, d_conv, expand
         self.d_inner, self.layer_idx = len(self.D), layer_idx
-        if dt_init == "constant":
-            nn.init.constant_(self.dt_proj.weight, self.dt_rank**-0.5)
-        self.dt_proj.weight.data *= dt_scale
+        # A linear layer, as subclasses expect. The scan still adds its bias.
+        self.dt_proj: Any = nn.Linear(self.dt_rank, self.d_inner)
+        self.dt_proj.bias._no_reinit = True  # type: ignore[attr-defined]
+        bound = dt_scale * self.dt_rank**-0.5
+        nn.init.uniform_(self.dt_proj.weight, bound if dt_init == "constant" else -bound, bound)
         _adapt(self, self.dt_proj.bias, (dt_min, dt_max), dt_init_floor, bias, conv_bias)
         for layer in self.children():  # A and D stay in float32, as theirs do
             layer.to(dtype=dtype)
         self.to(device)
+
+    def select(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        low_rank, B, C = self.x_proj(x)[None].split(self.split_sizes, 2)
+        return low_rank @ self.dt_proj.weight.T, B, C
 
     def forward(self, hidden_states: Tensor, inference_params: Any = None) -> Tensor:
         _refuse(self, inference_params=inference_params is not None)

@@ -13,7 +13,7 @@ from ..compat import native_half_types
 from ..models.backbones.pretrained import PretrainedBackbone
 from ..utils.errors import InputError
 
-_SCAN_PARAMETERS = ("A_log", "D", "dt_bias", "dt_proj.bias")
+_SCAN_PARAMETERS = ("A_log", "D", "dt_bias", "dt_proj.bias", "A_logs", "Ds", "dt_projs_bias")
 _CLASSIFIERS = ("conv_seg", "coarse_seg", "correction")
 _NARROWEST_MATRIX = 16
 # Muon's published quintic, which drives every singular value towards 1.

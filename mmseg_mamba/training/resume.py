@@ -13,6 +13,7 @@ from ..config.work_dir import checkpoints_in, started_from
 from ..input_spec import InputSpec
 from ..io.checkpoints import load_safely
 from ..model_file import ModelCard, card_and_weights, plain_data, weight_mismatch
+from ..models.backbones.pretrained import pretrained_backbones
 from ..models.stem import adapt_stem
 from ..utils.console import say
 from ..utils.errors import InputError
@@ -108,6 +109,7 @@ def check_resumable(
 def load_fitting(network: nn.Module, weights: Mapping[str, Tensor], bands: int, path: Path) -> str:
     """Load all that fits, for fine-tuning on other classes or bands, and say what that was."""
     own, fitting, adapted = network.state_dict(), {}, []
+    encoders = tuple(pretrained_backbones(network))
     for name, wanted in own.items():
         given = weights.get(name)
         if given is not None and given.shape == wanted.shape:
@@ -115,6 +117,11 @@ def load_fitting(network: nn.Module, weights: Mapping[str, Tensor], bands: int, 
         elif given is not None and _differs_in_bands_only(given, wanted, bands):
             fitting[name] = adapt_stem(given, bands)
             adapted.append(name)
+        elif given is not None and name.startswith(encoders) and ".detail." not in name:
+            raise InputError(
+                f"{path} has another backbone: its {name} is {tuple(given.shape)}, "
+                f"not {tuple(wanted.shape)}."
+            )
     share = sum(map(torch.numel, fitting.values())) / sum(map(torch.numel, own.values()))
     if share < 0.5:
         raise InputError(f"{path} is of another network: {share:.0%} of the weights fit.")

@@ -21,7 +21,7 @@ from mmseg.registry import MODEL_WRAPPERS, OPTIMIZERS, RUNNERS
 from torch import nn
 
 from ..compat import join_process_group, only_safe_loading, set_formatting
-from ..config.load import dataset_of
+from ..config.load import as_list, dataset_of
 from ..config.resolve import resolve
 from ..config.work_dir import locked, save_config
 from ..input_spec import InputSpec
@@ -54,7 +54,7 @@ def _blamed_on(config: Config) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (TypeError, KeyError, ValueError, AssertionError, FileNotFoundError) as error:
+    except (TypeError, LookupError, ValueError, AssertionError, FileNotFoundError) as error:
         reason = str(error.args[0] if isinstance(error, KeyError) else error)
         reason = reason.partition(" Please check whether")[0]
         raise InputError(f"{config.filename} has a wrong setting: {reason}") from error
@@ -83,6 +83,12 @@ class SegRunner(Runner):
         cfg.setdefault(
             "experiment_name", f"{Path(cfg.filename or 'run').stem}_{next(_RUN_NUMBERS)}"
         )
+        if isinstance(cfg.get("visualizer"), dict):
+            cfg.visualizer.pop("name", None)
+        # For MMSeg's own scripts, when they are given the saved config.
+        imports = as_list((cfg.get("custom_imports") or {}).get("imports"))
+        imports = ["mmseg_mamba"] * ("mmseg_mamba" not in imports) + imports
+        cfg.custom_imports = {**(cfg.get("custom_imports") or {}), "imports": imports}
         with explaining_faults(Path(cfg.work_dir)), _blamed_on(cfg):
             spec, surveys = resolve(cfg, resumed)
             introduce(surveys)

@@ -30,6 +30,7 @@ SCHEDULES = (
 RUNTIMES = MMSEGS + "default_runtime.py", OURS + "default_runtime.py"
 PAIRS = [(model, data) for data in DATA for model in (*MODELS, MMSEGS + "models/fast_scnn.py")]
 PAIRS += [(MMSEGS + "models/stdc.py", OURS + "datasets/folder.py")]
+PAIRS += [(OURS + "models/pidnet.py", MMSEGS + "datasets/cityscapes.py")]
 GRID = [
     (*pair, *rest)
     for pair, rest in zip(
@@ -57,6 +58,8 @@ def test_a_few_steps_and_a_validation(bases, tmp_path):
     run = mmseg_mamba.train(config, data=make(tmp_path / "data"), work_dir=tmp_path / "run")
     card, weights = read_model(run.model)
     assert len(card.classes) == classes and card.training["checkpoint"] == "best"
+    assert list(run.model.parent.glob("*/vis_data/scalars.json"))
+    assert load_config(run.config).custom_imports.imports == ["mmseg_mamba"]
     assert all(map(torch.all, map(torch.isfinite, weights.values())))
     assert mmseg_mamba.Predictor(run.model)(scene(0)[0]).shape == (40, 48)
     tested = mmseg_mamba.test(config, run.model, data=tmp_path / "data")

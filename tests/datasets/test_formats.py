@@ -77,6 +77,7 @@ def test_each_tools_export_gives_the_same_labels_classes_and_splits(make, root, 
         ("img_dir/{s}/f{n}.png", "ann_dir/{s}/f{n}.png"),
         ("{s}/S2Hand/Ghana_{n}_S2Hand.png", "{s}/LabelHand/Ghana_{n}_LabelHand.png"),
         ("{s}/{n}_sat.png", "{s}/{n}_mask.png"),
+        ("Kvasir-SEG/{s}/images/f{n}.png", "Kvasir-SEG/{s}/masks/f{n}.png"),
         ("download/images/{s}/f{n}.png", "download/masks/{s}/f{n}_L.png"),
     ],
 )
@@ -128,6 +129,49 @@ def test_vocs_lists_are_obeyed_beside_our_own_folders(root):
     assert_reads_the_frames(root)
 
 
+def test_what_is_in_no_split_is_trained_on(root):
+    exports.cvat_masks(voc := root / "voc")
+    (voc / "ImageSets/Segmentation/train.txt").rename(voc / "ImageSets/Segmentation/default.txt")
+    exports.coco_of_cvat(coco := root / "coco")
+    (coco / "annotations/instances_Train.json").rename(coco / "annotations/labels_mine.json")
+    folders("{s}/images/f{n}.png", "{s}/labels/f{n}.png")(plain := root / "plain")
+    (plain / "train").rename(plain / "night")
+    for each in voc, coco, plain:
+        assert_reads_the_frames(each)
+
+
+def test_yolos_settings_say_which_images_are_in_each_split(root):
+    exports.yolo(root)
+    for kind in "images", "labels":
+        (root / kind / "train").rename(root / kind / "monday")
+        (root / kind / "val").rename(root / kind / "friday")
+    (root / "dataset.yaml").unlink()
+    write(root / "coco8-seg.yaml", "names: [person, bicycle]")
+    write(
+        root / "data.yaml", "train: ../images/monday\nval: [/a/images/friday]\nnames: [boat, water]"
+    )
+    assert_reads_the_frames(root)
+    assert list(open_folder(root).legend.names) == CLASSES
+    (root / "labels/friday/f5.txt").rename(root / "labels/friday/8ab3-f5.txt")
+    with pytest.raises(InputError, match="8ab3-f5"):
+        open_folder(root)
+
+
+def test_two_yolo_exports_are_joined_by_their_classes_names(root):
+    for name, classes in ("a", "[boat, water]"), ("b", "[water, boat]"):
+        exports.yolo_of_roboflow(root / name)
+        write(root / name / "data.yaml", f"names: {classes}")
+    first, second = (s.shapes.items[0].label for s in open_folder(root).samples("val")[::2])
+    assert (first, second) == (1, 2)
+
+
+def test_a_proposal_keeps_each_tasks_images_with_its_own_masks(root):
+    for task in "ab":
+        folders(task + "/images/f{n}.png", task + "/labels/f{n}.png")(root)
+    with pytest.raises(InputError, match='images: "b/images"\nmasks: "b/labels"'):
+        open_folder(root)
+
+
 def test_a_16_bit_mask_of_0_and_65535_is_black_and_white(root):
     for split, number in exports.FRAMES:
         save(root / f"images/{split}/{number}.png", frame(number))
@@ -161,7 +205,7 @@ def test_images_without_labels_are_background_or_left_out_as_their_tool_means_it
     exports.labelme(root / "labelme")
     (root / "labelme/val/f6.json").unlink()
     assert list(loaded(root / "labelme", "val")) == [5]
-    assert "left out: f6.png" in " ".join(open_folder(root / "labelme").notes())
+    assert "f6.png" in mmseg_mamba.check(root / "labelme")["warnings"][0]
 
 
 @pytest.mark.parametrize(

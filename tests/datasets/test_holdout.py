@@ -49,9 +49,19 @@ def test_recordings_stay_whole(tmp_path):
     assert len(val) == 6 * len({name[:2] for name in val}) == 12
 
 
-def test_one_long_sequence_is_cut_into_blocks(tmp_path):
-    val = held_out(make(tmp_path / "data", {f"f{n}.png": picture(n) for n in range(100)}))
-    assert len(val) == 20 and sum(f"f{int(name[1:]) + 1}" not in val for name in val) <= 2
+@pytest.mark.parametrize(
+    "name_of",
+    [
+        lambda n: f"f{n}",
+        lambda n: f"frame_{n:06}_cam0",
+        lambda n: f"a{n * 7919 % 4096:07x}-frame_{n:06}",
+        lambda n: f"2024-05-01_12-{n // 5:02}-{n % 5 * 12:02}",
+    ],
+)
+def test_one_long_sequence_is_cut_into_blocks(name_of, tmp_path):
+    val = held_out(make(tmp_path / "data", {f"{name_of(n)}.png": picture(n) for n in range(100)}))
+    ends = [n for n in range(100) if name_of(n) in val and name_of(n + 1) not in val]
+    assert len(val) == 20 and len(ends) <= 2
 
 
 def test_copies_stay_with_their_original_by_name_or_by_look(tmp_path):

@@ -9,9 +9,9 @@ from mmseg_mamba.models.layers import Mamba2Mixer
 
 def by_the_papers_equations(layer, tokens):
     x, gate = layer.in_proj(tokens).chunk(2, -1)
-    x = F.silu(layer.conv1d(F.pad(x.mT, (layer.d_conv - 1, 0)))).mT
+    x = layer.act(layer.conv1d(x.mT)[..., : tokens.shape[1]]).mT
     low_rank, B, C = layer.x_proj(x).split([layer.dt_rank, layer.d_state, layer.d_state], -1)
-    steps = F.softplus(F.linear(low_rank, layer.dt_proj.weight, layer.dt_proj.bias))[..., None]
+    steps = F.softplus(layer.dt_proj(low_rank))[..., None]
     state, outputs = 0, []
     for t in range(tokens.shape[1]):
         added = steps[:, t] * x[:, t, :, None] * B[:, t, None]

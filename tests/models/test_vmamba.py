@@ -110,6 +110,7 @@ def test_weights_that_do_not_fit_or_could_run_code_are_refused(weights, tmp_path
     for cause, stored in {
         f"it lacks {name}": {key: value for key, value in weights.items() if key != name},
         "it also has layers.1.blocks.2": weights | {"layers.1.blocks.2.op.Ds": weights[name]},
+        "it also has pos_embed": weights | {"pos_embed": weights[name]},
         "could run code": {"model": weights, "config": print},
     }.items():
         torch.save(stored, path)
@@ -143,6 +144,13 @@ def test_it_trains_under_autos_decoder_and_exports(weights, tmp_path):
         "auto/vmamba", data=data, work_dir=tmp_path / "run", cfg_options=options
     ).model
     source.unlink()
+    with pytest.raises(InputError, match="has another backbone"):
+        options |= {
+            "model.backbone.arch": "small",
+            "model.backbone.pretrained": None,
+            "load_from": str(model),
+        }
+        mmseg_mamba.train("auto/vmamba", data=data, work_dir=tmp_path / "b", cfg_options=options)
     assert Predictor(model)(scene(0)[0]).shape == (40, 48)
     pytest.importorskip("onnxruntime")
     if torch.__version__ >= "2.8":

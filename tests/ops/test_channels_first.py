@@ -76,8 +76,8 @@ def test_compiles_without_a_graph_break():
 def test_the_gate_is_applied_in_float32():
     inputs = make_inputs()
     inputs |= {name: inputs[name].bfloat16() for name in ("u", "delta", "B", "C", "z")}
-    ungated, _ = scan(**inputs | {"z": None})
-    assert torch.equal(scan(**inputs)[0], (ungated * F.silu(inputs["z"].float())).bfloat16())
+    ungated, _ = scan(**inputs | {"z": None, "u": inputs["u"].float()})
+    assert torch.equal(scan(**inputs)[0], (ungated * F.silu(inputs["z"])).bfloat16())
 
 
 def test_constant_B_is_refused():

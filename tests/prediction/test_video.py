@@ -206,18 +206,29 @@ def test_mistakes(per_pixel, tmp_path, capsys):
     [
         ("a.avi", "mjpeg", {}),
         ("a.mp4", "libx264", {"options": {"movflags": "faststart"}}),
+        ("b.avi", "libx264", {}),
         ("a.mkv", "libx264", {}),
         ("a.webm", "libvpx", {}),
         ("a.flv", "libx264", {}),
     ],
 )
 def test_frames_have_their_true_times_and_a_cut_near_the_end_shows(name, codec, options, tmp_path):
-    tenths = [*range(8), *range(11, 30)]  # an AVI has empty chunks in the gap
+    # An AVI has empty chunks in the gap, but no place for one among reordered frames.
+    tenths = [*range(8), *range(8 if name == "b.avi" else 11, 30)]
     path = encode(tmp_path / name, codec, tenths, **options)
     assert [10 * frame.time for frame in read_through(path)] == pytest.approx(tenths)
     with av.open(str(path)) as container:
         last = [packet for packet in container.demux() if packet.size][-1]
     path.write_bytes(path.read_bytes()[: last.pos + last.size - 1])
+    with pytest.raises(InputError, match="cut off"):
+        read_through(path)
+
+
+def test_an_mxf_is_held_to_its_stated_length(tmp_path):
+    with av.open(str(path := encode(tmp_path / "a.mxf", "mpeg2video"))) as container:
+        middle = list(container.demux())[15].pos
+    assert len(read_through(path)) == 30
+    path.write_bytes(path.read_bytes()[:middle])
     with pytest.raises(InputError, match="cut off"):
         read_through(path)
 
@@ -257,7 +268,7 @@ def test_a_zone_on_open_water_is_clear():
     assert finder.describe(mask)["zones"] == {"ahead": []}
     mask[6, 9] = 0
     assert finder.describe(mask)["zones"] == {"ahead": [0]}
-    assert ObjectFinder(["background", "track", "person"]).objects == ["person"]
+    assert ObjectFinder(["sea_water", "Water surface", "water_bottle"]).objects == ["water_bottle"]
     for classes in ["class_0", "class_1"], ["background", "foreground"], ["cat", "dog"]:
         with pytest.raises(InputError, match="--objects"):
             ObjectFinder(classes, zones=zones)

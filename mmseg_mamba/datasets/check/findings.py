@@ -116,11 +116,15 @@ def oddities(readings: Readings) -> Iterator[str]:
 
 def unused_files(folder: Folder) -> Iterator[str]:
     """Masks without an image, and images that no split has."""
-    if folder.preset or folder.layout:  # a download holds more than we read
+    if folder.preset or (folder.layout and folder.layout.has_other_images):
         return
     samples = [sample for split in folder.splits.values() for sample in split.samples]
     used = {path for sample in samples for path in (sample.image, sample.mask)}
     root, found = folder.root, set()
+    if folder.layout:
+        if unused := [path for path in list_images(root) if path not in used]:
+            yield f"{len(unused)} image(s) lack labels or a split, and are unused: {_some(unused)}."
+        return
     for kind, name in ("mask", folder.spec.masks), ("image", folder.spec.images):
         tops = [root] if (root / name).is_dir() else sorted(root.iterdir())
         unused = [p for top in tops for p in list_images(top / name) if p not in used]

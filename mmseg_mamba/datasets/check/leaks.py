@@ -13,12 +13,13 @@ _TOLERATED = 0.1  # of a split may border on training, as where a recording is c
 _FEWEST_NEIGHBOURS = 10
 
 
-def leaks(readings: Mapping[str, Sequence[Reading]]) -> Iterator[str]:
+def leaks(readings: Mapping[str, Sequence[Reading]], is_ours: bool) -> Iterator[str]:
+    """A split that `is_ours` has neighbours only where a sequence had to be cut."""
     training = [each for each in readings.get("train", ()) if each.likeness]
     for split in (split for split in ("val", "test") if split in readings):
         scored = [each for each in readings[split] if each.likeness]
         both = [*training, *scored]
-        twins = _neighbours(both, len(training))
+        twins = {} if is_ours else _neighbours(both, len(training))
         twins = twins if len(twins) > max(_TOLERATED * len(scored), 2) else {}
         twins |= _copies(both, len(training))
         examples = [
@@ -59,5 +60,5 @@ def _neighbours(both: Sequence[Reading], first_scored: int) -> dict[int, int]:
         for some in (np.array(across), strangers)
     )
     # Names that tell several sequences apart need less proof.
-    nearer = 0.9 if len({places[own][0] for _, own in across}) > 2 else 0.7
+    nearer = 0.9 if len({(places[own][0], places[own][1][:-1]) for _, own in across}) > 2 else 0.7
     return {own: twin for twin, own in across} if near < nearer * usual else {}

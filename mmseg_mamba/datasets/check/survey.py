@@ -135,7 +135,7 @@ def examine(
         found.warnings.extend(
             findings.colours_as_lists(guess.legend, np.sum([*pixels.values()], 0))
         )
-    found.warnings.extend(leaks(readings))
+    found.warnings.extend(leaks(readings, folder.split("train").is_ours))
     found.warnings.extend(findings.oddities(readings))
     found.warnings.extend(fault for split in spare_splits for fault in faults[split])
     return found

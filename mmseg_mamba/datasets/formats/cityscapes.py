@@ -39,4 +39,5 @@ def recognise(root: Path) -> Layout | None:
     }
     if test := splits.get("test"):  # whose masks mark only the car itself
         splits["test"] = test._replace(samples=[s._replace(mask=None) for s in test.samples])
-    return Layout("Cityscapes", splits, legend, palette=CityscapesDataset.METAINFO["palette"])
+    palette = CityscapesDataset.METAINFO["palette"]
+    return Layout("Cityscapes", splits, legend, palette=palette, has_other_images=True)

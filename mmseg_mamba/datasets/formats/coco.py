@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -20,11 +20,12 @@ from .layout import (
     only_boxes,
     read_json,
     split_in,
+    split_of_folder,
 )
 
 _USUAL_NAME = re.compile(r"^instances_|\.coco\.json$")
 # The dataset's files for other tasks.
-_OTHER_TASKS = re.compile(r"(captions|person_keypoints|panoptic|image_info|labels|stuff)_")
+_OTHER_TASKS = re.compile(r"(captions|person_keypoints|panoptic|image_info|stuff)_")
 
 
 def recognise(root: Path) -> Layout | None:
@@ -41,11 +42,12 @@ def recognise(root: Path) -> Layout | None:
     boxes = sum(not each.get("segmentation") for each in annotations)
     if annotations and boxes == len(annotations):
         raise only_boxes(files[0])
-    finder, parts = ImageFinder(root), []
+    finder = ImageFinder(root)
+    parts: list[tuple[str, Split]] = []
     for path, content in contents.items():
-        split = split_in(re.split(r"[-_./]", path.relative_to(root).as_posix()))
+        split = split_in(path.relative_to(root).parts)
         try:
-            parts.append((split, _samples(path, content, ids, finder, split)))
+            parts += _samples(path, content, ids, finder, split)
         except InputError as error:
             parts.append((split, Split([], [str(error)])))
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
@@ -104,12 +106,12 @@ def _shape(annotation: Mapping[str, Any], label: int, size: tuple[int, int]) -> 
 
 def _samples(
     path: Path, content: Mapping[str, Any], ids: Mapping[str, int], finder: ImageFinder, split: str
-) -> Split:
+) -> Iterator[tuple[str, Split]]:
+    """Each with its split, which the file or else the image's folder names."""
     names = {category["id"]: str(category["name"]) for category in content["categories"]}
     by_image = defaultdict(list)
     for annotation in content.get("annotations", ()):
         by_image[str(annotation["image_id"])].append(annotation)
-    found = Split([], [])
     for entry in content["images"]:
         size = int(entry["height"]), int(entry["width"])
         items = (
@@ -118,9 +120,8 @@ def _samples(
         )
         if image := finder.find(entry["file_name"], path, split):
             shapes = Shapes(tuple(items), size) if "annotations" in content else None
-            found.samples.append(Sample("", image, path if shapes else None, shapes=shapes))
+            sample = Sample("", image, path if shapes else None, shapes=shapes)
+            yield split or split_of_folder(image, finder.root), Split([sample], [])
         else:
-            found.problems.append(
-                f"{path} names the image {entry['file_name']}, which is not in {finder.root}."
-            )
-    return found
+            missing = f"{path} names the image {entry['file_name']}, which is not in {finder.root}."
+            yield split, Split([], [missing])

@@ -9,9 +9,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ...io.image_files import MAX_PIXELS, list_images
+from ...io.image_files import MAX_PIXELS
 from ...io.shapes import Shape, Shapes
-from ...utils.text import first_few
 from ..samples import Sample, Split
 from .layout import (
     ImageFinder,
@@ -21,7 +20,7 @@ from .layout import (
     layout_of_shapes,
     only_boxes,
     read_json,
-    split_in,
+    split_of_folder,
 )
 
 _CIRCLE = np.stack([f(np.linspace(0, 2 * np.pi, 64, endpoint=False)) for f in (np.cos, np.sin)], 1)
@@ -48,9 +47,12 @@ def recognise(root: Path) -> Layout | None:
     ids, legend = class_ids(sorted({_name(shape) for shape in areas}), root)
     finder, parts = ImageFinder(root), []
     for path, content in contents.items():
-        split = split_in(path.relative_to(root).parts[:-1])
+        split = split_of_folder(path, root)
         try:
-            parts.append((split, _sample(path, content, ids, finder, split)))
+            own = _sample(path, content, ids, finder, split)
+            for sample in own.samples:
+                split = split or split_of_folder(sample.image, root)
+            parts.append((split, own))
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError, cv2.error) as error:
             parts.append((split, Split([], [f"{path} is not as LabelMe writes it: {error!r}."])))
     layout = layout_of_shapes("LabelMe", parts, legend)
@@ -58,12 +60,6 @@ def recognise(root: Path) -> Layout | None:
     if len(areas) < len(drawn):
         notes.append(
             f"{len(drawn) - len(areas)} line(s) and point(s) have no area, and are not drawn."
-        )
-    used = {sample.image for each in layout.splits.values() for sample in each.samples}
-    if unlabelled := [path.name for path in list_images(root) if path not in used]:
-        notes.append(
-            f"{len(unlabelled)} image(s) have no JSON file, and are left out: "
-            f"{first_few(unlabelled, 3)}."
         )
     return layout._replace(notes=notes)
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
@@ -12,7 +13,7 @@ from ...io.image_files import list_images
 from ...utils.errors import InputError
 from ...utils.labels import IGNORED, MAX_CLASSES
 from ..legend.declared import Legend
-from ..samples import Sample, Split, joined, normalised
+from ..samples import Split, joined, normalised
 from ..split_lists import USUAL_SPLITS, split_name
 
 UNSPLIT = ""
@@ -24,17 +25,18 @@ _BACKGROUND = ("background", "_background_", "__background__")
 
 class Layout(NamedTuple):
     name: str
-    splits: dict[str, Split]  # the one key `UNSPLIT` if it has none
+    splits: dict[str, Split]  # with `UNSPLIT` for what has yet to be split
     legend: Legend | None = None
     notes: Sequence[str] = ()
     palette: Sequence[Sequence[int]] | None = None
+    has_other_images: bool = False  # as a rule, so that they are not pointed out
 
 
-def files_near(root: Path, suffix: str) -> list[Path]:
+def files_near(root: Path, suffix: str, levels: int = _DEEPEST) -> list[Path]:
     """Those with this suffix in `root` and a few levels below it, but none hidden."""
     found = []
     for parent, folders, names in os.walk(root, followlinks=True):
-        is_deep = len(Path(parent).relative_to(root).parts) >= _DEEPEST
+        is_deep = len(Path(parent).relative_to(root).parts) >= levels
         folders[:] = sorted(name for name in folders if name[0] != "." and not is_deep)
         found += [
             Path(parent, n) for n in sorted(names) if n.lower().endswith(suffix) and n[0] != "."
@@ -56,22 +58,53 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path} is not valid JSON: {error}.") from None
 
 
-def split_in(words: Iterable[str]) -> str:
-    """The last of `words` that names a split."""
-    names = [name for name in map(split_name, words) if name in USUAL_SPLITS]
-    return names[-1] if names else UNSPLIT
+def words_of(parts: Iterable[str]) -> list[str]:
+    """Of names such as "y_train", "trainannot" and "LabelHand"."""
+    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-_.]", " ", " ".join(parts)).lower()
+    return re.sub(r"\b(train|val|test)(?=annot|mask|label|im)", r"\1 ", spaced).split()
+
+
+def split_in(parts: Iterable[str]) -> str:
+    """The last split that these parts of a path name. "train_val" has yet to be split."""
+    names = [name for name in map(split_name, words_of(parts)) if name in USUAL_SPLITS]
+    return names[-1] if names and names[-2:] != ["train", "val"] else UNSPLIT
+
+
+def split_of_folder(file: Path, root: Path) -> str:
+    return split_in(file.relative_to(root).parts[:-1])
 
 
 def as_splits(parts: Iterable[tuple[str, Split]]) -> dict[str, Split]:
-    """Join the parts of each split. A lone `train` has yet to be split."""
+    """Join the parts of each split. What is in none is trained on.
+
+    If no other split has labels, the training images have yet to be split.
+    """
     by_name = defaultdict(list)
     for name, part in parts:
         by_name[name].append(part)
-    if len(by_name) == 1 and "train" in by_name:
-        return {UNSPLIT: joined(by_name["train"])}
-    if len(by_name) > 1 and UNSPLIT in by_name:  # training warns that these are not used
-        by_name["train" if "train" not in by_name else "other"] = by_name.pop(UNSPLIT)
-    return {name: joined(own) for name, own in by_name.items()}
+    rest = joined(by_name.pop(UNSPLIT, []))
+    taken = {s.image for own in by_name.values() for part in own for s in part.samples}
+    rest = rest._replace(samples=[s for s in rest.samples if s.image not in taken])
+    if rest.samples or rest.problems:
+        by_name["train"].append(rest)
+    splits = {name: _with_own_names(joined(own)) for name, own in by_name.items()}
+    others = [own for name, own in splits.items() if name != "train"]
+    if "train" in splits and not any(
+        own.problems or any(s.mask for s in own.samples) for own in others
+    ):
+        splits[UNSPLIT] = splits.pop("train")
+    return splits
+
+
+def _with_own_names(split: Split) -> Split:
+    """Samples that lack a name, or share one, are named by their image's path."""
+    samples = split.samples
+    if len({sample.name for sample in samples} - {""}) == len(samples):
+        return split
+    top = os.path.commonpath([sample.image.parent for sample in samples])
+    paths = (sample.image.relative_to(top).with_suffix("").as_posix() for sample in samples)
+    named = (s._replace(name=normalised(path)) for s, path in zip(samples, paths, strict=True))
+    return split._replace(samples=sorted(named, key=lambda sample: sample.name))
 
 
 def class_ids(names: Iterable[str], source: Path) -> tuple[dict[str, int], Legend]:
@@ -99,11 +132,7 @@ def only_boxes(source: Path) -> InputError:
 def layout_of_shapes(
     name: str, parts: Iterable[tuple[str, Split]], legend: Legend, boxes: int = 0
 ) -> Layout:
-    """From the parts of each split, whose samples have yet to be named."""
-    splits = {
-        split: own._replace(samples=_named_by_path(own.samples))
-        for split, own in as_splits(parts).items()
-    }
+    splits = as_splits(parts)
     shapes = [s.shapes for each in splits.values() for s in each.samples if s.shapes]
     notes = [_SHAPE_RULE]
     if empty := sum(not each.items for each in shapes):
@@ -123,35 +152,25 @@ class ImageFinder:
     """Finds the images that labels name, though by a path from another machine or system."""
 
     def __init__(self, root: Path) -> None:
-        self.root, self.by_name = root, defaultdict(list)
+        self.root, self.by_name, self.by_stem = root, defaultdict(list), defaultdict(list)
         for path in list_images(root):
             self.by_name[normalised(path.name).casefold()].append(path)
+            self.by_stem[normalised(path.stem).casefold()].append(path)
 
     def find(self, written: str, labels: Path, split: str) -> Path | None:
         """The file whose path ends most like `written`; then the one nearest the labels."""
         parts = normalised(written).replace("\\", "/").casefold().split("/")
-        candidates = self.by_name.get(parts[-1], [])
+        candidates = self.by_name.get(parts[-1]) or self.by_stem.get(parts[-1], [])
         if len(candidates) < 2:
             return next(iter(candidates), None)
 
         def likeness(path: Path) -> tuple[int, bool, int]:
             own = [normalised(part).casefold() for part in path.parts]
             ending = shared_length([own[::-1], parts[::-1]])
-            in_split = split_in(path.relative_to(self.root).parts[:-1]) == split
+            in_split = split_of_folder(path, self.root) == split
             return ending, in_split, shared_length([path.parts, labels.parts])
 
         ranked = sorted(candidates, key=likeness, reverse=True)
         if likeness(ranked[0]) == likeness(ranked[1]):
             raise InputError(f"{labels} names {written}, which may be {ranked[0]} or {ranked[1]}.")
         return ranked[0]
-
-
-def _named_by_path(samples: Sequence[Sample]) -> list[Sample]:
-    """Name each by its image's path below the folder that holds them all."""
-    if not samples:
-        return []
-    top = os.path.commonpath([sample.image.parent for sample in samples])
-    return [
-        sample._replace(name=normalised(sample.image.relative_to(top).with_suffix("").as_posix()))
-        for sample in samples
-    ]

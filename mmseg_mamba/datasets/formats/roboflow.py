@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...utils.errors import InputError
 from ..legend.declared import Legend
-from .layout import Layout, as_splits, read_text, split_in
+from .layout import Layout, as_splits, read_text, split_of_folder
 from .paired import pair_files
 
 
@@ -31,7 +31,7 @@ def recognise(root: Path) -> Layout | None:
     for number in sorted(names):
         values.setdefault(names[number], []).append(number)
     splits = as_splits(
-        (split_in(path.relative_to(root).parts[:-1]), pair_files(path.parent, path.parent, "_mask"))
+        (split_of_folder(path, root), pair_files(path.parent, path.parent, "_mask"))
         for path in tables
     )
     return Layout("Roboflow masks", splits, Legend(list(values), list(values.values())))

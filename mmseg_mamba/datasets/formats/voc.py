@@ -5,8 +5,9 @@ from pathlib import Path
 from ...utils.errors import InputError
 from ...utils.labels import IGNORED
 from ..legend.declared import Legend
-from ..split_lists import listed_splits
-from .layout import UNSPLIT, Layout, only_boxes, read_text
+from ..samples import Split
+from ..split_lists import USUAL_SPLITS, listed_splits, read_list, split_name
+from .layout import UNSPLIT, Layout, as_splits, only_boxes, read_text
 from .paired import pair_files
 
 _CLASSES = [
@@ -30,14 +31,22 @@ def recognise(root: Path) -> Layout | None:
         return None
     if not images.is_dir():
         raise InputError(f"{root} has masks but no JPEGImages. Export it again, with the images.")
-    everything, notes = pair_files(images, masks), []
-    splits = listed_splits(root, everything, images)
-    if len(splits) < 2:
-        listed = splits.get("train", everything)
-        labelled = [sample for sample in listed.samples if sample.mask]
-        if left_out := len(listed.samples) - len(labelled):
-            notes.append(f"{left_out} image(s) have no mask, and are left out.")
-        splits = {UNSPLIT: listed._replace(samples=labelled)}
+    everything = pair_files(images, masks)
+    parts = list(listed_splits(root, everything, images).items())
+    # Other lists, such as CVAT's default.txt and VOC's trainval.txt, may name images with no mask.
+    lists = sorted(root.glob("ImageSets/Segmentation/[!.]*.txt"))
+    others = [
+        read_list(p, everything, images) for p in lists if split_name(p.stem) not in USUAL_SPLITS
+    ]
+    rest = {s.name: s for own in (others if parts or others else [everything]) for s in own.samples}
+    splits = as_splits(
+        [*parts, (UNSPLIT, Split([s for s in rest.values() if s.mask], everything.problems))]
+    )
+    used = sum(len(split.samples) for split in splits.values())
+    left_out = len(everything.samples) - used
+    notes = [f"{left_out} image(s) have no mask or are in no list, and are left out."] * (
+        left_out > 0
+    )
     names = _CLASSES if root.resolve().name.startswith("VOC20") else []
     if (root / "class_names.txt").is_file():
         names = [
@@ -45,4 +54,4 @@ def recognise(root: Path) -> Layout | None:
             for line in read_text(root / "class_names.txt").strip().splitlines()
         ]
     legend = Legend(names, [[label] for label in range(len(names))], [IGNORED]) if names else None
-    return Layout("Pascal VOC", splits, legend, notes)
+    return Layout("Pascal VOC", splits, legend, notes, has_other_images=True)

@@ -147,8 +147,9 @@ class DDRNetTrunk(StagedBackbone, DDRNet):
 
     def __init__(self, **ddrnet_settings: Any) -> None:
         super().__init__(**ddrnet_settings)
-        if not self.norm_cfg["type"].endswith("BN"):
-            raise InputError("MMSeg's DDRNet keeps batch norms, whatever norm_cfg says.")
+        # MMSeg gives `norm_cfg` to only some of the layers.
+        if self.norm_cfg["type"] != "BN" or not self.norm_cfg.get("requires_grad", True):
+            raise InputError("DDRNetTrunk takes no norm_cfg. For SyncBN, set sync_bn='torch'.")
         del self.spp
         self.finish(4)
 

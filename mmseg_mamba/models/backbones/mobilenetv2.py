@@ -37,6 +37,7 @@ class BandMobileNetV2(MobileNetV2):
         super().__init__(out_indices=out_indices, **mmseg_settings)
         self.conv1.conv = nn.Conv2d(in_channels, self.conv1.out_channels, 3, 2, 1, bias=False)
         self.weights_source = pretrained
+        self.train()  # which freezes; several processes need that done before they wrap it
 
     def init_weights(self) -> None:
         super().init_weights()

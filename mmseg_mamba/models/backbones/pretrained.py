@@ -21,7 +21,7 @@ class PretrainedBackbone(StagedBackbone):
         """Give, in place, its own names and shapes to those of its weights that have others."""
 
 
-def _backbones(network: nn.Module) -> dict[str, PretrainedBackbone]:
+def pretrained_backbones(network: nn.Module) -> dict[str, PretrainedBackbone]:
     modules = network.named_modules()
     return {f"{name}.": each for name, each in modules if isinstance(each, PretrainedBackbone)}
 
@@ -29,7 +29,7 @@ def _backbones(network: nn.Module) -> dict[str, PretrainedBackbone]:
 def respelt(network: nn.Module, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Another program's checkpoint, as `network` names and shapes it."""
     weights = dict(weights)
-    for prefix, backbone in _backbones(network).items():
+    for prefix, backbone in pretrained_backbones(network).items():
         backbone.respell(weights, prefix)
     return weights
 
@@ -37,6 +37,6 @@ def respelt(network: nn.Module, weights: Mapping[str, Tensor]) -> dict[str, Tens
 def skip_pretrained(network: nn.Module, weights: Mapping[str, Tensor]) -> None:
     """Download nothing for a backbone whose weights are all about to be loaded from `weights`."""
     weights = respelt(network, weights)
-    for prefix, backbone in _backbones(network).items():
+    for prefix, backbone in pretrained_backbones(network).items():
         if all(prefix + name in weights for name in backbone.pretrained_weights()):
             backbone.pretrained = False

@@ -69,7 +69,7 @@ class TimmEncoder(PretrainedBackbone):
         if detail_channels and min(info.reduction()) > 2:
             self.detail = conv_norm_relu(in_channels, detail_channels, 3, 2, norm_cfg)
             self.out_channels.insert(0, detail_channels)
-        elif norm_cfg["type"] != "BN":
+        elif norm_cfg["type"] != "BN" or not norm_cfg.get("requires_grad", True):
             raise InputError(f"{model_name} keeps its own norms, so norm_cfg would do nothing.")
         if self.with_cp:
             getattr(self.encoder, "model", self.encoder).set_grad_checkpointing(True)

@@ -26,13 +26,15 @@ class _Size(NamedTuple):
     depths: tuple[int, ...]
     expand: int
     drop_path_rate: float
+    imagenet: str  # the name of the authors' checkpoint
 
 
 _SIZES = {
-    "tiny": _Size(96, (2, 2, 8, 2), 1, 0.2),
-    "small": _Size(96, (2, 2, 15, 2), 2, 0.3),
-    "base": _Size(128, (2, 2, 15, 2), 2, 0.6),
+    "tiny": _Size(96, (2, 2, 8, 2), 1, 0.2, "vssm1_tiny_0230s_ckpt_epoch_264.pth"),
+    "small": _Size(96, (2, 2, 15, 2), 2, 0.3, "vssm_small_0229_ckpt_epoch_222.pth"),
+    "base": _Size(128, (2, 2, 15, 2), 2, 0.6, "vssm_base_0229_ckpt_epoch_237.pth"),
 }
+_RELEASES = "https://github.com/MzeroMiko/VMamba/releases/download/%23v2cls/"
 _STEM = "patch_embed.0.weight"
 
 
@@ -59,6 +61,7 @@ class VMamba(PretrainedBackbone):
     Args:
         arch: "tiny", "small" or "base".
         pretrained: The path or URL of an official ImageNet or ADE20K checkpoint of that size.
+            True downloads the first.
         drop_path_rate: Of the last block. Default: the authors' for that size.
         detail_channels: The width of a convolution that adds a map at stride 2, before the others.
         norm_cfg: That convolution's. All other norms are layer norms.
@@ -67,24 +70,30 @@ class VMamba(PretrainedBackbone):
     def __init__(
         self,
         arch: str = "tiny",
-        pretrained: str | Path | None = None,
+        pretrained: bool | str | Path | None = None,
         in_channels: int = 3,
         out_indices: Sequence[int] = (0, 1, 2, 3),
         drop_path_rate: float | None = None,
         detail_channels: int = 0,
         norm_cfg: Part | None = None,
-        init_cfg: Part | None = None,
+        init_cfg: Part | list[Part] | None = None,
         **staged_settings: Any,
     ) -> None:
-        if isinstance(init_cfg, dict) and init_cfg.get("type") == "Pretrained":
-            pretrained, init_cfg = init_cfg["checkpoint"], None  # MMEngine can't find their weights
+        # MMEngine's own loader would not find the weights in the authors' files.
+        steps = [init_cfg] if isinstance(init_cfg, dict) else init_cfg or []
+        loading = next((step for step in steps if step.get("type") == "Pretrained"), {})
+        pretrained, self.prefix = loading.get("checkpoint", pretrained), loading.get("prefix") or ""
+        init_cfg = [step for step in steps if step is not loading] or None
         super().__init__(out_indices, init_cfg=init_cfg, **staged_settings)
         if arch not in _SIZES:
             raise InputError(f"VMamba's arch is one of {list(_SIZES)}, not {arch!r}.")
         if norm_cfg and not detail_channels and norm_cfg["type"] != "LN":
             raise InputError(f"VMamba has only layer norms, so norm_cfg can't be {norm_cfg}.")
-        self.arch, self.pretrained = arch, pretrained
-        width, depths, expand, rate = _SIZES[arch]
+        width, depths, expand, rate, imagenet = _SIZES[arch]
+        self.arch, self.pretrained = (
+            arch,
+            _RELEASES + imagenet if pretrained is True else pretrained,
+        )
         rates = iter(
             np.linspace(0, rate if drop_path_rate is None else drop_path_rate, sum(depths))
         )
@@ -139,20 +148,20 @@ class VMamba(PretrainedBackbone):
     def _read_pretrained(self) -> dict[str, Tensor]:
         content = load_safely(local_file(self.pretrained))
         stored = content.get("model", content.get("state_dict", content))
-        given = {
-            re.sub(r"^(module\.)?(backbone\.)?", "", str(name)): value
-            for name, value in (stored.items() if isinstance(stored, dict) else ())
-        }
+        prefix = re.compile(rf"^(module\.)?({re.escape(self.prefix or 'backbone')}\.?)?")
+        entries = stored.items() if isinstance(stored, dict) else ()
+        given = {prefix.sub("", str(name)): value for name, value in entries}
         self.respell(given, "")
         own = self.pretrained_weights()
         if _STEM in given and given[_STEM].shape[1:] == (3, 3, 3):
             given[_STEM] = adapt_stem(given[_STEM], own[_STEM].shape[1])
-        blocks = tuple(f"layers.{level}.blocks." for level in range(len(self.layers)))
-        faults = [
-            f"it also has {name}" for name in given if name.startswith(blocks) and name not in own
-        ]
+        last = len(self.layers) - 1
+        deeper = rf"layers\.({last}\.downsample|[{last + 1}-9])"
+        unused = rf"(classifier|\w+_head|neck|detail|outnorm\d|{deeper})\."
+        faults = [f"it also has {n}" for n in given if n not in own and not re.match(unused, n)]
+        has_output_norms = any(name.startswith("outnorm") for name in given)
         for name, weight in own.items():
-            if name not in given and not name.startswith("outnorm"):
+            if name not in given and (has_output_norms or not name.startswith("outnorm")):
                 faults.append(f"it lacks {name}")
             elif (shape := given.get(name, weight).shape) != weight.shape:
                 faults.append(f"its {name} is {tuple(shape)}, not {tuple(weight.shape)}")

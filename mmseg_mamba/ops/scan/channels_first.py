@@ -2,6 +2,7 @@
 
 import math
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -45,7 +46,9 @@ def selective_scan_fn(
     if B.ndim == 4 and u.shape[1] % B.shape[1]:
         raise ValueError(f"{u.shape[1]} channels don't divide into {B.shape[1]} groups.")
 
-    out, states = run_scan(u, delta, A, B, C, D, delta_bias, None, True, delta_softplus, "auto")
+    # The scan's output has the type of `u`, and is not to be rounded before the gate.
+    x = u if z is None else u.to(torch.promote_types(u.dtype, torch.float32))
+    out, states = run_scan(x, delta, A, B, C, D, delta_bias, None, True, delta_softplus, "auto")
     if z is not None:
-        out = (out * F.silu(z.float())).to(u.dtype)
+        out = (out * F.silu(z)).to(u.dtype)
     return (out, states[:, :, -1].transpose(0, 1).flatten(1, 2)) if return_last_state else out

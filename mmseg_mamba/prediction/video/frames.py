@@ -4,8 +4,9 @@ import glob
 import queue
 import re
 import threading
+from collections import deque
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -96,13 +97,15 @@ class FileFrames:
             (self.container.duration or 0) / 1e6 * self.rate
         )
         self.errors: list[str] = []  # from the first frame on
-        self.ends_in_error = False
+        self.ends_in_error, self.format = False, self.container.format.name
+        self.pixel_shape = self.stream.sample_aspect_ratio
 
     def check_whole(self, seen: int) -> None:
         """Once all frames have been taken."""
         is_cut = (
             self.ends_in_error
             or _lacks_its_end(self.path)
+            or (self.format == "mxf" and seen < self.promised - 1 and not self.errors)
             or any(map(_CUT_OFF.search, self.errors))
         )
         cause = f": {self.errors[-1 if is_cut else 0]}" if self.errors else ""
@@ -115,9 +118,11 @@ class FileFrames:
         """Each frame, or None for one that is lost. Adds to `errors` what is said on the way."""
         import av
 
+        level, slots = av.logging.get_level(), deque[int]()
         av.logging.set_level(av.logging.ERROR)
         av.logging.set_skip_repeated(False)
-        with av.logging.Capture() as said:
+        with av.logging.Capture() as said, ExitStack() as stack:
+            stack.callback(av.logging.set_level, level)
 
             def note(*more: str) -> None:
                 errors.extend([*(message.strip() for _, _, message in said), *more])
@@ -132,7 +137,13 @@ class FileFrames:
                         note(str(error.strerror))
                     note(*["a packet is incomplete"] * packet.is_corrupt)
                     self.ends_in_error = packet.is_corrupt if packet.size else self.ends_in_error
-                    yield from frames
+                    # An AVI stores no times, only places, which its frames take in the order shown.
+                    slots += [packet.dts] * (self.format == "avi" and packet.size > 0)
+                    for frame in frames:
+                        place = slots.popleft() if slots else None
+                        if frame is not None and place is not None:
+                            frame.pts = place
+                        yield frame
             except av.FFmpegError as error:
                 note(str(error.strerror))
                 self.ends_in_error = True
@@ -141,7 +152,7 @@ class FileFrames:
     def _frames(self) -> Iterator[Frame]:
         errors: list[str] = []
         number = dropped = 0
-        start = (self.stream.start_time or 0) * self.stream.time_base
+        start = 0 if self.format == "avi" else (self.stream.start_time or 0) * self.stream.time_base
         with self.container:
             for frame in self._decoded(errors):
                 if frame is None:

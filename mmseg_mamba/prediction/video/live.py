@@ -23,7 +23,7 @@ def is_live(source: str) -> bool:
 class LiveFrames:
     """Yields a live source's newest frame, or an empty one after `patience` seconds of silence."""
 
-    promised = 0
+    promised, pixel_shape = 0, None
 
     def __init__(self, source: str, patience: float) -> None:
         camera = _CAMERA.fullmatch(source)

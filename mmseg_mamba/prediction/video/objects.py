@@ -23,8 +23,11 @@ _SAYS_NOTHING = re.compile(r"foreground|(class_?)?\d+")
 
 
 def _is_surroundings(name: str) -> bool:
-    """By the whole name, so that a class that is not known is an object."""
-    return bool(_SURROUNDINGS.fullmatch(re.sub(r"[\W_]", "", name).casefold()))
+    """By all of its words, so that a class that is not known is an object."""
+    words = re.findall(r"[^\W_]+", name.casefold())
+    rest = [word for word in words if word not in ("surface", "area", "body", "open", "calm")]
+    is_each = bool(rest) and all(map(_SURROUNDINGS.fullmatch, rest))
+    return is_each or bool(_SURROUNDINGS.fullmatch("".join(words)))
 
 
 @dataclass

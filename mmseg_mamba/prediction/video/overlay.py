@@ -11,6 +11,8 @@ import numpy as np
 from ...io.drawing import Palette, overlay
 from ...io.images import EIGHT_BIT, LoadedImage
 from ...utils.errors import InputError
+from .frames import FileFrames
+from .live import LiveFrames
 from .objects import ObjectFinder
 
 _ZONE_COLOUR, _ALARM_COLOUR = (255, 255, 0), (255, 0, 0)
@@ -20,8 +22,10 @@ _TICK = Fraction(1, 90_000)
 class OverlayVideo:
     """H.264 in MP4. Each frame is drawn and encoded while the network works on the next."""
 
-    def __init__(self, path: Path, rate: float, palette: Palette, finder: ObjectFinder) -> None:
-        self.path, self.rate, self.palette, self.finder = path, rate, palette, finder
+    def __init__(
+        self, path: Path, frames: FileFrames | LiveFrames, palette: Palette, finder: ObjectFinder
+    ) -> None:
+        self.path, self.frames, self.palette, self.finder = path, frames, palette, finder
         self.pool = ThreadPoolExecutor(1)
         self.pending: Future[None] | None = None
         self.container: Any = None
@@ -46,11 +50,13 @@ class OverlayVideo:
 
         options = {"movflags": "faststart"}
         self.container = av.open(f"file:{self.path.absolute()}", "w", "mp4", options)
-        rate = Fraction(self.rate).limit_denominator(1001)
+        rate = Fraction(self.frames.rate).limit_denominator(1001)
         self.stream = self.container.add_stream("libx264", rate, {"preset": "ultrafast"})
         # Browsers take colour at half the resolution only, which needs even sides.
         self.stream.pix_fmt, self.stream.codec_context.time_base = "yuv420p", _TICK
         self.stream.height, self.stream.width = height + height % 2, width + width % 2
+        if self.frames.pixel_shape:
+            self.stream.codec_context.sample_aspect_ratio = self.frames.pixel_shape
         self.began, self.last_tick = seconds, -1
 
     def _write(

@@ -96,7 +96,7 @@ def segment_video(
         )
         if with_overlay:
             video = stack.enter_context(
-                closing(OverlayVideo(paths["overlay"], frames.rate, predictor.palette, finder))
+                closing(OverlayVideo(paths["overlay"], frames, predictor.palette, finder))
             )
         try:
             for frame, mask, found in chain(first, results):
