@@ -39,6 +39,7 @@ def assert_same_end(work_dir, unbroken):
         (card, weights), (expected_card, expected) = (
             read_checkpoint(folder / name) for folder in (work_dir, unbroken)
         )
+        assert min(each.training.pop("seconds") for each in (card, expected_card)) > 0
         assert card == expected_card
         assert all(torch.equal(weights[key], expected[key]) for key in expected)
         schedules = [load_safely(at / name).get("param_schedulers") for at in (work_dir, unbroken)]

@@ -37,9 +37,9 @@ def _namer(runs: Sequence[Run]) -> Callable[[str], str]:
     labels = defaultdict(set)
     for run in runs:
         for path, found in run.folders.items():
-            pixels = tuple(map(sum, found["confusion_matrix"]))
+            pixels = tuple(map(sum, found.get("confusion_matrix", ())))
             labels[last_part(path), run.conditions["Split"]].add(pixels)
-    shared = {name for (name, _), kinds in labels.items() if len(kinds) > 1}
+    shared = {name for (name, _), kinds in labels.items() if len(kinds - {()}) > 1}
     return lambda path: path if last_part(path) in shared else last_part(path)
 
 

@@ -83,9 +83,11 @@ class Scorer:
         parts: dict[str, list[np.ndarray]] = {}
         for tally in tallies:
             parts.setdefault(name_of(tally), []).append(tally.matrix)
+        totals = {name: np.sum(own, 0) for name, own in parts.items() if len(parts) > 1}
         return {
-            name: {"images": len(matrices), **scores(np.sum(matrices, 0), self.classes)}
-            for name, matrices in (parts.items() if len(parts) > 1 else ())
+            name: {"images": len(parts[name]), **scores(matrix, self.classes)}
+            | {"confusion_matrix": matrix.tolist()}
+            for name, matrix in totals.items()
         }
 
     def _robustness(self, groups: Mapping[str, Any]) -> dict[str, Any] | None:

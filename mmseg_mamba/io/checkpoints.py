@@ -63,7 +63,9 @@ def local_file(source: str | Path) -> Path:
                 torch.hub.download_url_to_file(str(source), str(partial))
                 load_safely(partial)  # or a proxy's error page would be kept for ever
         except (OSError, ValueError, HTTPException) as error:
-            reason = "it is no safe checkpoint" if isinstance(error, InputError) else error
+            reason = (
+                "it is no checkpoint, or could run code" if isinstance(error, InputError) else error
+            )
             raise InputError(
                 f"{source} can't be downloaded: {reason}. Fetch it yourself, and give the file."
             ) from None

@@ -7,6 +7,12 @@ import torch
 from mmengine.config import Config
 
 
+def asks_for_cudnn_tuning(config: Config) -> bool:
+    """In validation too, as MMSeg's runtime does."""
+    is_deterministic = config.get("randomness", {}).get("deterministic")
+    return bool(config.get("env_cfg", {}).get("cudnn_benchmark") and not is_deterministic)
+
+
 def wants_cudnn_tuning(config: Config) -> bool:
     """Whether the batches have one size, and the config leaves the choice to us."""
     is_chosen = "cudnn_benchmark" in config.get("env_cfg", {})

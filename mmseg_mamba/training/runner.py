@@ -4,7 +4,7 @@ import copy
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -37,7 +37,7 @@ from ..utils.files import atomic_write
 from .amp import training_precision, use_mixed_precision, wants_mixed_precision
 from .checkpoints import CarefulCheckpointHook, prepare_to_resume
 from .compile import compile_training
-from .cudnn import tuning_cudnn, wants_cudnn_tuning
+from .cudnn import asks_for_cudnn_tuning, tuning_cudnn, wants_cudnn_tuning
 from .faults import explaining_faults, raise_write_errors
 from .hooks import FiniteLossHook, MissedValidationHook, ModelFileHook
 from .pretrained import checking_pretrained
@@ -96,6 +96,10 @@ class SegRunner(Runner):
         runner.input_spec = spec
         return runner
 
+    def setup_env(self, env_cfg: dict[str, Any]) -> None:
+        """MMEngine would leave cuDNN's tuning on for every later run in this process."""
+        super().setup_env({**env_cfg, "cudnn_benchmark": False})
+
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         logger = super().build_logger(*args, **kwargs)
         for handler in logger.handlers:
@@ -135,7 +139,8 @@ class SegRunner(Runner):
         """Do nothing: the config is saved later, so that a run that is refused changes nothing."""
 
     def train(self) -> nn.Module:
-        with explaining_faults(Path(self.work_dir)), locked(Path(self.work_dir)):
+        tuning = tuning_cudnn() if asks_for_cudnn_tuning(self.cfg) else nullcontext()
+        with explaining_faults(Path(self.work_dir)), locked(Path(self.work_dir)), tuning:
             if not self.cfg.resume:
                 choose_start(self.cfg)  # again: another run may have finished there meanwhile
             return self._train()

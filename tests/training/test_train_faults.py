@@ -105,7 +105,8 @@ def test_a_run_in_epochs_catches_up_on_its_last_validation(trained, tmp_path, ca
     expected = read_checkpoint(tmp_path / "model.pth")[0]
     (tmp_path / "model.pth").unlink()
     assert run(*words, "--resume") == 0
-    assert read_checkpoint(tmp_path / "model.pth")[0] == expected
+    found = read_checkpoint(tmp_path / "model.pth")[0]
+    assert min(card.training.pop("seconds") for card in (found, expected)) > 0 and found == expected
 
 
 def test_a_fine_tune_that_was_killed_early_starts_again(trained, watched, tmp_path, capsys):

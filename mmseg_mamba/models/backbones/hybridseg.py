@@ -50,7 +50,6 @@ class SADMEncoder(StagedBackbone):
             blocks = (build_part(block, channels=width) for _ in range(depth))
             self.stages.append(nn.Sequential(*blocks, nn.LayerNorm(width)))
         self.finish(len(widths))
-        self.out_channels = list(self.chosen(widths))
 
     def stage_modules(self) -> list[list[nn.Module]]:
         return [[self.entries[0]], *map(list, zip(self.entries, self.stages, strict=True))]

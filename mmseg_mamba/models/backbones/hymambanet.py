@@ -63,7 +63,6 @@ class HyMambaEncoder(StagedBackbone):
             self.levels.append(nn.Sequential(parts))
             in_channels = width
         self.finish(len(widths))
-        self.out_channels = list(self.chosen(widths))
 
     def stage_modules(self) -> list[list[nn.Module]]:
         return [[self.stem], *([level] for level in self.levels)]

@@ -70,7 +70,6 @@ class PreprocessedBackbone(BaseModule):
         super().__init__(init_cfg)
         self.preprocessing = build_part(preprocessing, channels=in_channels)
         self.backbone = build_part(backbone, in_channels=in_channels, **backbone_settings)
-        self.out_channels = getattr(self.backbone, "out_channels", None)
         if getattr(self.backbone, "frozen_stages", -1) >= 0:
             self.preprocessing.requires_grad_(False)
 
