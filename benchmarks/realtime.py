@@ -26,10 +26,14 @@ _OPTIONS = {
     "model.decode_head.num_classes": 3,
     "model.test_cfg.mode": "whole",
 }
+# As the quick recipes run a model that was trained on crops.
+_TILES = {"model.test_cfg": {"mode": "slide", "crop_size": (256, 256), "stride": (192, 192)}}
 
 
-def contenders(name: str, device: str) -> dict[str, Callable[[np.ndarray], object]]:
-    config = load_config(name, _OPTIONS)
+def contenders(
+    name: str, device: str, in_tiles: bool = False
+) -> dict[str, Callable[[np.ndarray], object]]:
+    config = load_config(name, _OPTIONS | (_TILES if in_tiles else {}))
     precisions = ["float32", *native_half_types(torch.device(device))[:1]]
     fast = {p: Predictor.from_card(*untrained(config), name, device, p) for p in precisions}
     config.test_pipeline = [{"type": "LoadImageFromFile"}, {"type": "PackSegInputs"}]
@@ -69,6 +73,7 @@ def main() -> None:
     quieten_libraries()
     device = arguments.device
     field = {name: contenders(config, device) for name, config in (OURS | PEERS).items()}
+    field["ldmnet-t, in tiles"] = contenders(OURS["ldmnet-t"], device, in_tiles=True)
     fast = [f"`Predictor` ms, {way}" for way in list(field["ldmnet-t"])[1:]]
     header = ["Size", "Network", "`inference_model` ms", *fast]
     header += ["Times as fast as the faster peer's `inference_model`", "FPS"]
