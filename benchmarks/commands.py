@@ -6,6 +6,7 @@ cache. The function has been called before.
 """
 
 import argparse
+import io
 import os
 import shutil
 import subprocess
@@ -72,7 +73,7 @@ def in_shell(command: str, arguments: list[Any], options: dict[str, Any]) -> Non
 
 
 def in_python(command: str, arguments: list[Any], options: dict[str, Any]) -> None:
-    with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
+    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
         getattr(mmseg_mamba, command)(*arguments, **options)
 
 
