@@ -206,7 +206,7 @@ def test_an_old_workspace_keeps_its_packages_and_trains(old_workspace, source, t
     old_workspace.pip("install", "pytest")
     shutil.rmtree(source / "mmseg_mamba")
     stored = ["-k", "stored_model", source / "tests/test_model_file.py"]
-    assert "4 passed" in old_workspace("python", "-m", "pytest", "-q", *stored)
+    assert "5 passed" in old_workspace("python", "-m", "pytest", "-q", *stored)
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,7 @@ from .compile import compile_training
 from .cudnn import asks_for_cudnn_tuning, tuning_cudnn, wants_cudnn_tuning
 from .faults import explaining_faults, raise_write_errors
 from .hooks import FiniteLossHook, MissedValidationHook, ModelFileHook
+from .norm_statistics import FirstStatisticsHook
 from .pretrained import checking_pretrained
 from .progress import ProgressHook, introduce
 from .resume import check_resumable, choose_start, load_fitting
@@ -157,6 +158,7 @@ class SegRunner(Runner):
         model_file = ModelFileHook(self.card, Path(self.work_dir))
         for hook in FiniteLossHook(), model_file, MissedValidationHook(model_file), progress:
             self.register_hook(hook)
+        self.register_hook(FirstStatisticsHook())
         if self.distributed:  # or each process would validate with its own norm statistics
             self.register_hook(SyncBuffersHook(), "VERY_HIGH")
         say(

@@ -1,10 +1,12 @@
 import json
 import shutil
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 import torch
 from mmengine.device import get_device
+from torch import nn
 
 import mmseg_mamba
 from mmseg_mamba import Predictor
@@ -13,6 +15,7 @@ from mmseg_mamba.io.checkpoints import load_safely
 from mmseg_mamba.model_file import read_checkpoint
 from mmseg_mamba.models.losses import ClassDiceLoss
 from mmseg_mamba.ops import choose_backend
+from mmseg_mamba.training.norm_statistics import FirstStatisticsHook
 
 from ..config.test_resolve import make_rasters
 from ..helpers import WATER_YAML, make_folder, refusal, run, snapshot
@@ -52,6 +55,32 @@ def test_without_validation_it_is_the_last(command, data, tmp_path):
     assert run(*command) == 0
     facts = read_checkpoint(tmp_path / "run/model.pth")[0].training
     assert (facts["checkpoint"], facts["iteration"]) == ("last", 4)
+
+
+def test_new_batch_norms_start_from_the_first_batch_and_loaded_ones_go_on():
+    network = nn.Sequential(nn.BatchNorm2d(3), nn.BatchNorm2d(3), nn.BatchNorm2d(3))
+    new, loaded, frozen = network
+    loaded.running_var.fill_(2)
+    frozen.eval()
+    hook, runner = FirstStatisticsHook(), SimpleNamespace(model=network)
+    batch = 5 + 0.05 * torch.randn(4, 3, 8, 8)
+    hook.before_train(runner)
+    for step in range(2):
+        for norm in network:
+            norm(batch)
+        hook.after_train_iter(runner, step)
+    variance = batch.var((0, 2, 3))
+    torch.testing.assert_close(new.running_mean, batch.mean((0, 2, 3)))
+    torch.testing.assert_close(new.running_var, variance)
+    torch.testing.assert_close(loaded.running_var, 0.81 * 2 + 0.19 * variance)
+    assert frozen.running_var.eq(1).all()
+
+
+def test_a_short_run_of_ldmnet_predicts_what_it_has_learnt(tmp_path):
+    data = make_folder(tmp_path / "data", yaml=WATER_YAML + "resize: [64, 64]")
+    options = {"train_cfg.max_iters": 20, "train_dataloader.batch_size": 4}
+    trained = mmseg_mamba.train("quick/ldmnet", data=data, work_dir=tmp_path, cfg_options=options)
+    assert read_checkpoint(trained.model)[0].training["val_mIoU"] > 60
 
 
 def test_the_same_seed_gives_the_same_bits(command, tmp_path):
