@@ -61,7 +61,7 @@ def write_inputs(model: Path, data: Path, example: Path, scale: int) -> dict[str
         "`tile`": ("tile", ["product"], out | {"labels": maps[0]}),
         "`score`": ("score", maps[1:], {"labels": maps[0]}),
         "`change`": ("change", maps, out),
-        "`areas`": ("areas", maps, {"by": "by.gpkg", "out": OUT / "a.csv"}),
+        "`areas`": ("areas", [maps[0]], {"by": "by.gpkg", "out": OUT / "a.csv"}),
     }
 
 

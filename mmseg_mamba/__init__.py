@@ -27,6 +27,9 @@ try:
     from .utils.errors import IncompleteError, InputError, InputWarning
     from .version import __version__
 finally:
+    if not gc.get_freeze_count():  # this makes them old without a search
+        gc.freeze()
+        gc.unfreeze()
     if _collecting:
         gc.enable()
 

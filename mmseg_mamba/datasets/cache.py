@@ -24,6 +24,7 @@ from ..io.image_files import IMAGE_SUFFIXES
 from ..utils.console import OnProgress
 from ..utils.errors import InputError
 from ..utils.files import atomic_write
+from ..utils.threads import THREADS
 
 Job = TypeVar("Job", bound=tuple[Any, ...])
 Facts = dict[str, Any]  # plain data; with "problems" if anything is wrong
@@ -31,7 +32,6 @@ Facts = dict[str, Any]  # plain data; with "problems" if anything is wrong
 # FAT keeps times in steps of 2 s, so a file this fresh could change again without a trace.
 SETTLING_SECONDS = 2.0
 _KEPT_SECONDS = 90 * 24 * 3600
-_MOST_THREADS = 8
 _READER_FOLDERS = ("datasets", "io", "geo", "utils")
 
 
@@ -69,7 +69,7 @@ def read_cached(
 
     learnt = {}
     try:
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        with ThreadPoolExecutor(THREADS) as pool:
             for job, facts in zip(unread, pool.map(read_or_blame, unread), strict=True):
                 found[job], (name, stamp) = facts, unread[job]
                 if stamp is not None and not facts.get("problems"):

@@ -70,11 +70,19 @@ def write_png(
     notes: dict[str, Any] | None = None,
 ) -> None:
     """Write RGB made from `source`; or, with `palette`, class ids that show in their colours."""
-    image = Image.fromarray(pixels)
-    if palette is not None:
-        image.putpalette(colour_table(palette).tobytes())
     with writing_result(path, source, notes) as partial:
-        image.save(partial, "PNG", compress_level=1)
+        save_png(partial, pixels, palette)
+
+
+def save_png(path: Path, pixels: np.ndarray, palette: Palette | None = None) -> None:
+    """OpenCV takes half of Pillow's time, but writes no palette."""
+    if palette is None:
+        bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels
+        path.write_bytes(cv2.imencode(".png", bgr)[1].tobytes())
+    else:
+        image = Image.fromarray(pixels)
+        image.putpalette(colour_table(palette).tobytes())
+        image.save(path, "PNG", compress_level=1)
 
 
 def output_name(info: Mapping[str, Any]) -> str:

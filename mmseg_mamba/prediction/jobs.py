@@ -2,15 +2,18 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from glob import escape
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
+from ..compat import usable_device
 from ..geo.bands import Band
 from ..geo.grid import Grid
 from ..geo.missing import parse_nodata
@@ -24,8 +27,9 @@ from ..io.provenance import file_digest, inspect_result
 from ..utils.console import OnProgress, ProgressMeter
 from ..utils.errors import InputError
 from ..utils.files import real_path
+from ..utils.threads import in_threads
 from ..version import __version__
-from .outputs import Job, OutputOptions, write_photo_outputs, write_scene_outputs
+from .outputs import Job, OutputOptions, segment_photo, write_scene_outputs
 
 
 @dataclass(frozen=True)
@@ -91,10 +95,30 @@ class Prediction(NamedTuple):
         return mask.paint(np.array(mask.values, np.uint8))
 
 
+class _Begun(NamedTuple):
+    """A job of which no more is left than writing its files, which any thread may do."""
+
+    result: Prediction
+    write: Callable[[], None] = lambda: None
+
+    def finish(self) -> Prediction:
+        try:
+            self.write()
+        except Exception as error:
+            return _failure(self.result.source, error)
+        return self.result
+
+
 def run_job(
     job: Job, model: PredictorOptions, options: OutputOptions, on_tiles: OnProgress | None = None
 ) -> Prediction:
     """Make the job's outputs, unless they are there from the same input, model and options."""
+    return _begin(job, model, options, on_tiles).finish()
+
+
+def _begin(
+    job: Job, model: PredictorOptions, options: OutputOptions, on_tiles: OnProgress | None = None
+) -> _Begun:
     try:
         possible = job.outputs(OutputOptions(overlay=True, confidence=True, polygons=True))
         found = {kind: inspect_result(path, job.image) for kind, path in possible.items()}
@@ -106,21 +130,26 @@ def run_job(
             [found[kind] for kind in job.outputs(options)],
         )
         if all((each.notes or {}).get("recipe") == recipe for each in earlier):
-            return _prediction(job, options, found["map"].notes or {})._replace(skipped=True)
+            done = _prediction(job, options, found["map"].notes or {})
+            return _Begun(done._replace(skipped=True))
         for each in earlier:
             each.check()
         notes: dict[str, Any] = {"recipe": recipe}
         if job.is_scene:
             write_scene_outputs(model.load_for_scenes(), job, options, notes, on_tiles)
-        else:
-            write_photo_outputs(model.load(), job, options, notes)
-        return _prediction(job, options, notes)
-    except InputError as error:
-        return Prediction(job.image, error=str(error))
+            return _Begun(_prediction(job, options, notes))
+        write = segment_photo(model.load(), job, options, notes)
+        return _Begun(_prediction(job, options, notes), write)
     except Exception as error:  # whatever a decoder raises, the other inputs must go on
-        if os.environ.get("MMSEG_MAMBA_DEBUG"):
-            raise
-        return Prediction(job.image, error=f"{job.image} failed: {error or type(error).__name__}")
+        return _Begun(_failure(job.image, error))
+
+
+def _failure(source: Path | str, error: Exception) -> Prediction:
+    if isinstance(error, InputError):
+        return Prediction(source, error=str(error))
+    if os.environ.get("MMSEG_MAMBA_DEBUG"):
+        raise error
+    return Prediction(source, error=f"{source} failed: {error or type(error).__name__}")
 
 
 def _prediction(job: Job, options: OutputOptions, notes: Mapping[str, Any]) -> Prediction:
@@ -159,9 +188,16 @@ def _recipe(job: Job, model: PredictorOptions, options: OutputOptions) -> str:
 def run_jobs(
     jobs: Sequence[Job], model: PredictorOptions, options: OutputOptions, meter: ProgressMeter
 ) -> Iterator[Prediction]:
-    for done, job in enumerate(jobs):
+    """The network takes the inputs in order. Spare cores write the earlier photos' files."""
+    is_on_cpu = usable_device(model.device).type == "cpu"
+    has_spare_cores = not is_on_cpu or torch.get_num_threads() < (os.cpu_count() or 1)
+    for is_scene, alike in groupby(enumerate(jobs), lambda numbered: numbered[1].is_scene):
+        if has_spare_cores and not is_scene:
+            yield from in_threads(_begin(job, model, options).finish for _, job in alike)
+        else:
+            for done, job in alike:
+                yield run_job(job, model, options, partial(_show_tiles, meter, done))
 
-        def on_tiles(tiles: int, total: int, done: int = done) -> None:
-            meter.update(done + tiles / total, f"tile {tiles}/{total}")
 
-        yield run_job(job, model, options, on_tiles)
+def _show_tiles(meter: ProgressMeter, done: int, tiles: int, total: int) -> None:
+    meter.update(done + tiles / total, f"tile {tiles}/{total}")

@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from ..geo.class_maps import ids_on
 from ..geo.grid import Grid
 from ..geo.rasters import cache_of, naming_errors, open_raster, sample_shape
 from ..inference.streaming import Block
-from ..io.drawing import Palette, colour_table
+from ..io.drawing import Palette, colour_table, save_png
 from ..io.provenance import inspect_result
 from ..utils.errors import InputError
 from ..utils.labels import IGNORED
@@ -110,7 +109,5 @@ def write_mosaic(
         files.finish(classes, palette, options.simplify)
         if options.overlay:
             ids = files.thinned(sample_shape(grid.height, grid.width, PREVIEW_SIDE))
-            Image.fromarray(colour_table(palette)[ids]).save(
-                files.made["overlay"], compress_level=1
-            )
+            save_png(files.made["overlay"], colour_table(palette)[ids])
     return Prediction(_NAME, outputs, notes["areas"])

@@ -1,19 +1,20 @@
 """Writes one input's result files."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
-
-from PIL import Image
 
 from ..geo.sieve import sieved
 from ..inference.predictor import Predictor
 from ..inference.scene import SceneOptions
 from ..inference.water_index import WaterIndex
-from ..io.drawing import overlay, write_png
+from ..io.drawing import overlay, save_png, write_png
 from ..utils.console import OnProgress
 from ..utils.errors import InputError
 from .map_files import PREVIEW_SIDE, writing_map_files
+
+_LARGEST_KEPT_WAITING = 2**25  # pixels; several photos wait in memory at once
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,10 @@ class Job(NamedTuple):
         return {kind: stem.with_name(stem.name + end) for kind, end in endings.items() if end}
 
 
-def write_photo_outputs(
+def segment_photo(
     predictor: Predictor, job: Job, options: OutputOptions, notes: dict[str, Any]
-) -> None:
+) -> Callable[[], None]:
+    """Adds to `notes`, and returns the call that writes what is left to write."""
     scene_only = options.polygons or options.scene != SceneOptions()
     if scene_only:
         raise InputError(
@@ -57,15 +59,21 @@ def write_photo_outputs(
     image, outputs = predictor.read(job.image), job.outputs(options)
     notes["warnings"] = predictor.adapter.warnings(image)
     mask, *confidence = predictor.layers(image, "confidence" if options.confidence else None)
-    if confidence:
-        write_png(outputs["confidence"], confidence[0], job.image, None, notes)
     if options.min_size > 1:
         (mask,) = sieved(lambda: [mask], options.min_size)
-    if options.overlay:
-        write_png(
-            outputs["overlay"], overlay(image, mask, predictor.palette), job.image, None, notes
-        )
-    write_png(outputs["map"], mask, job.image, predictor.palette, notes)
+
+    def write() -> None:
+        if confidence:
+            write_png(outputs["confidence"], confidence[0], job.image, None, notes)
+        if options.overlay:
+            tinted = overlay(image, mask, predictor.palette)
+            write_png(outputs["overlay"], tinted, job.image, None, notes)
+        write_png(outputs["map"], mask, job.image, predictor.palette, notes)
+
+    if mask.size <= _LARGEST_KEPT_WAITING:
+        return write
+    write()
+    return lambda: None
 
 
 def write_scene_outputs(
@@ -89,4 +97,4 @@ def write_scene_outputs(
         if options.overlay:
             image = scene.overview(PREVIEW_SIDE)
             tinted = overlay(image, files.thinned(image.pixels.shape[:2]), model.palette)
-            Image.fromarray(tinted).save(files.made["overlay"], compress_level=1)
+            save_png(files.made["overlay"], tinted)

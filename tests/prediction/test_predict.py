@@ -6,8 +6,9 @@ import rasterio
 import torch
 from PIL import Image
 
+import mmseg_mamba
 from mmseg_mamba import Predictor
-from mmseg_mamba.io import provenance
+from mmseg_mamba.io import drawing, provenance
 
 from ..helpers import refusal, run, save, save_raster, scene, snapshot, visible_files
 
@@ -118,3 +119,28 @@ def test_an_import_given_as_a_path_is_refused(capsys):
 def test_a_malformed_glob_is_named(trained, tmp_path, capsys):
     words = ["predict", trained.model, tmp_path / "**.png", "--out", tmp_path / "out"]
     assert "**.png is not a valid glob" in refusal(capsys, *words)
+
+
+@pytest.mark.parametrize("cores", [1, 64])
+def test_photos_are_reported_in_order_with_or_without_spare_cores(
+    trained, tmp_path, monkeypatch, cores
+):
+    photos, save_png = sorted((trained.data / "images/train").iterdir()), drawing.save_png
+
+    def save_all_but_one(path, *arguments):
+        if photos[2].stem in path.name:
+            raise OSError("the disk is full")
+        save_png(path, *arguments)
+
+    monkeypatch.setattr("os.cpu_count", lambda: cores)
+    monkeypatch.setattr(drawing, "save_png", save_all_but_one)
+    with pytest.raises(mmseg_mamba.IncompleteError) as raised:
+        mmseg_mamba.predict(trained.model, photos, out=tmp_path, overlay=True)
+    results, predictor = raised.value.result.results, Predictor(trained.model)
+    assert [result.source for result in results] == photos
+    assert "the disk is full" in results.pop(2).error
+    for result in results:
+        image = predictor.read(result.source)
+        assert np.array_equal(result.read(), predictor.segment(image))
+        tinted = drawing.overlay(image, result.read(), predictor.palette)
+        assert np.array_equal(Image.open(result.files["overlay"]), tinted)

@@ -1,6 +1,7 @@
 """Class ids on a scene's grid, from a label raster or from polygons."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -85,12 +86,23 @@ class SceneLabels:
         }
         self.grids: dict[Path, Grid] = {}
         self._nearby: dict[tuple[Path, Grid], list[Path]] = {}
+        self._open: dict[Path, Any] = {}
         match = self._match_polygons if vectors else self._match_rasters
         if match(default_names) and not (options.aoi or options.fully_labelled):
             raise InputError(
                 f"Ground that {self.name} leaves blank would count as a class, which is wrong "
                 "where nobody looked. Give the labelled area with --aoi, or say --fully-labelled."
             )
+
+    @contextmanager
+    def kept_open(self, scene: Path) -> Iterator[None]:
+        """Opening a scene's one label raster takes longer than reading a tile of it."""
+        files = self.files_of[scene]
+        with ExitStack() as stack:
+            stack.callback(self._open.clear)
+            if len(files) == 1 and not self.polygons:
+                self._open[files[0]] = stack.enter_context(open_raster(files[0]))
+            yield
 
     def read(self, scene: Path, grid: Grid, window: Window) -> np.ndarray:
         """uint8 class ids of that part of a scene's `grid`; 255 where it is not labelled."""
@@ -114,8 +126,12 @@ class SceneLabels:
             files = self.files_of[scene]
             near = [file for file in files if len(files) == 1 or overlap(grid, self.grids[file], 0)]
             self._nearby[scene, grid] = near
-        for file in self._nearby[scene, grid]:
-            with open_raster(file) as raster:
+        near = self._nearby[scene, grid]
+        for file in near:
+            if len(near) > 1 and not overlap(self.grids[file], part, 2):
+                continue
+            kept = self._open.get(file)
+            with nullcontext(kept) if kept else open_raster(file) as raster:
                 if not grid.is_placed and raster.shape != (grid.height, grid.width):
                     raise InputError(f"{file} and its scene have no CRS and differ in size.")
                 values, outside = nearest_on(part, raster)

@@ -1,8 +1,9 @@
 """Cuts scenes and their labels into a dataset folder."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,9 +20,10 @@ from ...io.provenance import writing_result
 from ...utils.console import OnProgress
 from ...utils.errors import InputError, warn_of
 from ...utils.labels import IGNORED
+from ...utils.threads import in_threads
 from ..split_lists import USUAL_SPLITS
 from .labels import SceneLabels
-from .tile_files import write_image, write_mask
+from .tile_files import image_writer, write_mask
 
 _TILES_A_BLOCK_SIDE = (4, 2, 1)
 _FEWEST_BLOCKS = 15  # with fewer, the splits come out far from their shares
@@ -51,13 +53,21 @@ def tile_scenes(
         raise InputError("No scene is given, other than the labels.")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is not empty; choose another --out.")
-    grids = []
+    grids, fills = [], {}
     for scene in scenes:
         with open_scene(scene) as source:
             source.check_some_is_clear()
             warn_of(scene, [fill_notice(source.fill.value)] if source.fill else [])
             grids.append(source.grid)
-    tiles, splits = _plan(open_scene, grids, labels, size, list(shares.values()), seed)
+            fills[scene] = source.fill
+
+    @contextmanager
+    def reopen(scene: Path) -> Iterator[SceneSource]:
+        with open_scene(scene) as source:
+            source.fill = fills[scene]  # finding it decodes the whole scene
+            yield source
+
+    tiles, splits = _plan(reopen, grids, labels, size, list(shares.values()), seed)
 
     stems = [scene_stem(scene) for scene in scenes]
     if len({stem.casefold() for stem in stems}) < len(stems):
@@ -66,23 +76,28 @@ def tile_scenes(
     out.absolute().parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(".partial", f".{out.name}.", out.absolute().parent) as scratch:
         root = Path(scratch, "dataset")
-        for done, (tile, source, ids) in enumerate(_read(open_scene, tiles, labels), 1):
-            rows, columns = tile.window
-            split = splits[tile.block]
-            name = Path(
-                list(shares)[split], f"{stems[tile.scene]}_{rows.start}_{columns.start}.tif"
-            )
-            write_image(root / "images" / name, source, tile.window)
-            write_mask(root / "masks" / name, source.grid.part(tile.window), ids)
-            counts[split] += [1, *_class_pixels(ids, labels)]
-            on_progress(done, len(tiles))
+
+        def writers() -> Generator[Callable[[], None], None, None]:
+            for done, (tile, source, ids) in enumerate(_read(reopen, tiles, labels), 1):
+                rows, columns = tile.window
+                split = splits[tile.block]
+                name = Path(
+                    list(shares)[split], f"{stems[tile.scene]}_{rows.start}_{columns.start}.tif"
+                )
+                yield image_writer(root / "images" / name, source, tile.window)
+                yield partial(write_mask, root / "masks" / name, source.grid.part(tile.window), ids)
+                counts[split] += [1, *_class_pixels(ids, labels)]
+                on_progress(done, len(tiles))
+
+        with closing(writers()) as calls:  # on a fault too, since it holds a scene open
+            list(in_threads(calls))
         spec = {
             "classes": {name: label for label, name in enumerate(labels.names)},
             "ignore": [IGNORED],
         }
         text = yaml.safe_dump(spec, sort_keys=False, allow_unicode=True)
-        with writing_result(root / "dataset.yaml", None) as partial:  # marks the tiles as ours
-            partial.write_text(text, encoding="utf-8")
+        with writing_result(root / "dataset.yaml", None) as file:  # marks the tiles as ours
+            file.write_text(text, encoding="utf-8")
         if out.exists():  # it may be the current folder, which can't be replaced
             for entry in sorted(root.iterdir(), reverse=True):
                 entry.rename(out / entry.name)
@@ -104,7 +119,7 @@ def _read(
     """The tiles that have labelled data, with their open scene and their class ids."""
     scenes = list(labels.files_of)
     for scene, of_scene in groupby(tiles, lambda tile: tile.scene):
-        with open_scene(scenes[scene]) as source:
+        with open_scene(scenes[scene]) as source, labels.kept_open(scenes[scene]):
             for tile in of_scene:
                 ids = labels.read(scenes[scene], source.grid, tile.window)
                 if (ids != IGNORED).any():
