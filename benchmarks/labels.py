@@ -5,11 +5,14 @@ import json
 import os
 import tempfile
 import time
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from itertools import cycle
 from pathlib import Path
 
 import cv2
 import numpy as np
-from measure import hardware, print_table
+from measure import hardware, print_table, time_interleaved
 
 import mmseg_mamba
 from mmseg_mamba.datasets import FolderDataset
@@ -48,25 +51,22 @@ def seconds_to_check(folder: Path) -> str:
     return f"{time.perf_counter() - start:.1f}"
 
 
-def milliseconds_to_read(folder: Path) -> str:
+def reader_of(folder: Path) -> Callable[[], object]:
     pipeline = [dict(type="mmseg.LoadBands"), dict(type="mmseg.LoadLabels")]
     dataset = FolderDataset(str(folder), "all", pipeline=pipeline, cache_mb=0)
-    count, start = min(len(dataset), 1000), time.perf_counter()
-    for index in range(count):
-        dataset[index]
-    return f"{1000 * (time.perf_counter() - start) / count:.2f}"
+    indices = cycle(range(len(dataset)))
+    return lambda: dataset[next(indices)]
 
 
 def rows(count: int) -> list[list[str]]:
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, redirect_stdout(None):
         os.environ["MMSEG_MAMBA_CACHE"] = scratch
         write_both(Path(scratch), count)
         time.sleep(3)  # fresh files are not cached
-        timings = seconds_to_check, seconds_to_check, milliseconds_to_read
-        return [
-            [f"{count:,}", kind, *(timed(Path(scratch, kind)) for timed in timings)]
-            for kind in ("polygons", "masks")
-        ]
+        folders = Path(scratch, "polygons"), Path(scratch, "masks")
+        checks = {folder: [seconds_to_check(folder) for _ in range(2)] for folder in folders}
+        reads = time_interleaved({folder: reader_of(folder) for folder in folders}, "cpu", 15)
+    return [[f"{count:,}", folder.name, *checks[folder], str(reads[folder])] for folder in folders]
 
 
 def main() -> None:
