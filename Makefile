@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# ONNX Runtime, Ray and exactextract have no build for a later Python than this one.
+PYTHON ?= $(shell command -v python$(shell cat .python-version) || echo python3)
 BIN := .venv/bin
 INSTALLED := .venv/installed
 

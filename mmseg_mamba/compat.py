@@ -1,4 +1,4 @@
-"""The only place that adapts MMSeg, MMEngine or MMCV to today's torch. Importing it does so."""
+"""The only place that adapts MMSeg, MMEngine or MMCV to current Python and torch, when imported."""
 
 import atexit
 import gc
@@ -11,6 +11,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -75,6 +76,14 @@ def _import_mmseg() -> None:
         with _compiled_ops_optional():
             _check_mmcv()
             importlib.import_module("mmseg.utils").register_all_modules(init_default_scope=False)
+
+
+def _look_for_compiled_ops_without_find_loader() -> None:
+    """MMEngine and MMCV look for them with `pkgutil.find_loader`, which Python 3.14 dropped."""
+    for name in "mmengine.utils.dl_utils.misc", "mmcv.utils.ext_loader":
+        module: Any = importlib.import_module(name)
+        if hasattr(module, "pkgutil"):
+            module.pkgutil = SimpleNamespace(find_loader=importlib.util.find_spec)
 
 
 def _history_statistic(owner: object, name: str) -> Any:
@@ -233,6 +242,7 @@ def _leave_process_group() -> None:
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 _import_mmseg()
+_look_for_compiled_ops_without_find_loader()
 _allow_mmengine_checkpoints()
 _find_config_bases_without_pkg_resources()
 _find_our_config_bases()

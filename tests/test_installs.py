@@ -97,7 +97,7 @@ def workspace(tmp_path):
         if "mmseg_mamba" not in path.name and not (borrowed / path.name).exists():
             (borrowed / path.name).symlink_to(path)
     (own,) = made.prefix.glob("lib/*/site-packages")
-    (own / "borrowed.pth").write_text(str(borrowed))
+    (own / "borrowed.pth").write_text(f"import site; site.addsitedir({str(borrowed)!r})")
     yield made
     shutil.rmtree(made.prefix)
 

@@ -200,7 +200,7 @@ class Grid:
         if not (self.crs.is_geographic or self.crs.is_projected):
             return "its CRS is not tied to the Earth"
         try:
-            fits = np.isfinite(self._measure(*self._lattice(2))).all()
+            fits = bool(np.isfinite(self._measure(*self._lattice(2))).all())
         except Exception:  # rasterio passes on PROJ's errors under private types
             fits = False
         return None if fits else "its coordinates do not fit its CRS"

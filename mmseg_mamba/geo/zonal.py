@@ -1,5 +1,7 @@
 """Measures the classes of a map within polygons. A pixel on a border counts by its share."""
 
+from importlib.util import find_spec
+
 import numpy as np
 
 from ..utils.errors import InputError
@@ -40,6 +42,11 @@ def zonal_areas(maps: Overlaps, index: int, polygons: Polygons) -> np.ndarray:
     """`(polygons, classes)` square metres, of the ground that one of the `maps` counts."""
     import shapely
 
+    if find_spec("exactextract") is None:
+        raise InputError(
+            "Areas by district need exactextract. Run `pip install exactextract`; if it has no "
+            "wheel for your Python, install GEOS's headers first, or use Python 3.14."
+        )
     grid, totals = maps.grids[index], np.zeros((len(polygons.shapes), 256))
     near, shapes, _ = polygons.on(grid)
     side = int(np.clip(_EVEN_GROUND / (grid.pixel_size() or 1), 16, _BLOCK))

@@ -9,11 +9,12 @@ import triton
 from torch import Tensor
 
 ALIGNMENT = 16  # bytes; Triton compiles another kernel for a pointer that lacks it
+FUSED_MULTIPLY_ADDS: dict[str, Any] = {"enable_fp_fusion": True}  # the default before Triton 3.10
 
 # A compiled kernel's call is not a documented interface. These releases' sources agree on it;
 # any other release gets Triton's ordinary launch, which is slower.
 _VERSION = tuple(int(part) for part in triton.__version__.split(".")[:2])
-_KNOWN_CALL = (3, 3) <= _VERSION <= (3, 8)
+_KNOWN_CALL = (3, 3) <= _VERSION <= (3, 9)
 
 
 class Launch:
@@ -34,6 +35,7 @@ class Launch:
         **options: int,
     ) -> None:
         self.rest = [settings[name] for name in kernel.arg_names[len(types) :]]
+        options = FUSED_MULTIPLY_ADDS | options
         self.kernel, self.grid, self.options = kernel, (programs, 1, 1), options
         self.compiled = None
         if _KNOWN_CALL and isinstance(kernel, triton.JITFunction):  # else it is interpreted

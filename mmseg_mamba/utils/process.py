@@ -1,5 +1,6 @@
 """Settings of the whole process, for commands and their workers but not for library calls."""
 
+import atexit
 import ctypes
 import gc
 import importlib
@@ -30,8 +31,15 @@ def quieten_libraries() -> None:
 
 @cache  # once: later, there would be garbage among them
 def keep_imported_objects() -> None:
-    """Exclude the libraries' objects from garbage collection, which makes exiting faster."""
+    """Exclude the libraries' objects from garbage collection, which would search them in vain."""
     gc.freeze()
+    atexit.register(_release_triton)
+
+
+def _release_triton() -> None:
+    """From 3.9, Triton prints a long report on any of its objects that outlive Python."""
+    if "triton" in sys.modules:
+        gc.unfreeze()
 
 
 def use_huge_pages() -> None:

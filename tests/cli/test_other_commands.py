@@ -1,12 +1,15 @@
 import io
 import json
+import sys
 
 from PIL import Image
 from rich.console import Console
 
+from mmseg_mamba import __version__
 from mmseg_mamba.utils import console
 
 from ..helpers import refusal, run
+from ..programs import shell
 
 
 def test_info_lists_configs_and_back_ends(capsys):
@@ -44,3 +47,7 @@ def test_progress_shows_the_time_left(monkeypatch):
         meter.update(1)
         meter.update(11, "loss 1")
     assert shown.getvalue() == "Iteration 11/100  loss 1  0:01:29 left\n"
+
+
+def test_a_command_prints_nothing_as_python_exits():
+    assert shell(sys.executable, "-m", "mmseg_mamba", "--version") == f"{__version__}\n"

@@ -155,7 +155,7 @@ def test_as_few_layers_stay_in_float32_as_keep_the_masks(trained, monkeypatch):
         first = predictor.backend.network.backbone.stem.conv.forward
         return np.full(9, first.weight.dtype == torch.float32, np.uint8)
 
-    if fused_conv.fused_convolution_type(usable_device(None)) is None:
+    if fused_conv.fused_convolution_type(usable_device(None), torch.bfloat16) is None:
         pytest.skip("convolutions are not fused on this device")
     monkeypatch.setattr(precision_check, "native_half_types", lambda device: ["bfloat16"])
     monkeypatch.setattr(Predictor, "segment", segment)

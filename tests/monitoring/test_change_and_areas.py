@@ -1,5 +1,6 @@
 import csv
 import json
+import sys
 from datetime import date
 from pathlib import Path
 
@@ -54,6 +55,7 @@ def test_gain_loss_and_what_was_not_seen(tmp_path, grid):
             src_crs=CRS,
             dst_transform=transform,
             dst_crs="EPSG:4326",
+            src_nodata=255,
             dst_nodata=255,
         )[0]
     maps = save_map(tmp_path / "a.tif", BEFORE), save_map(tmp_path / "b.tif", later, **profile)
@@ -138,6 +140,15 @@ def test_districts_count_parts_of_pixels_and_what_was_not_seen(tmp_path, crs):
     for name, (pixels, unseen) in expected.items():
         assert float(rows[name]["hectares"]) == pytest.approx(pixels * HECTARES_A_PIXEL, rel=1e-4)
         assert float(rows[name]["unseen_share"]) == pytest.approx(unseen, abs=3e-4)
+
+
+def test_without_exactextract_the_message_gives_the_cure(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "exactextract", None)
+    districts = save_polygons(tmp_path / "d.gpkg", [(0, 0, 9, 9)])
+    with pytest.raises(InputError, match="pip install exactextract"):
+        mmseg_mamba.areas(
+            save_map(tmp_path / "a.tif", BEFORE), by=districts, out=tmp_path / "a.csv"
+        )
 
 
 def test_a_slanted_district_in_coarse_degrees_has_its_true_area(tmp_path):

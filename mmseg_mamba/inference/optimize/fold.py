@@ -93,7 +93,7 @@ def _pack_convolutions(
 
     The classifier and the first `exact_first` convolutions stay in float32.
     """
-    if (kind := fused_convolution_type(device)) is None:
+    if (kind := fused_convolution_type(device, dtype)) is None:
         return
     convs = [conv for conv in modules if type(conv) is nn.Conv2d]
     exact = [*convs[:exact_first], getattr(last_head(network), "conv_seg", None)]

@@ -11,11 +11,12 @@ from ...ops.cpu.onednn import has_onednn
 class FusedConvolution:
     """A callable that replaces a trained convolution's `forward`."""
 
-    activations: ClassVar[dict[type, Any]]
+    activations: ClassVar[dict[type, Any]] = {}
 
     def __init__(self, conv: nn.Conv2d, dtype: torch.dtype) -> None:
         self.weight = conv.weight.to(dtype)
         self.bias = None if conv.bias is None else conv.bias.to(dtype)
+        self.geometry: Any = (conv.stride, conv.padding, conv.dilation, conv.groups)
         self.activation: Any = None
 
     def take(self, activation: nn.Module) -> bool:
@@ -25,7 +26,8 @@ class FusedConvolution:
         return self.activation is not None
 
     def __call__(self, x: Tensor) -> Tensor:
-        raise NotImplementedError
+        with torch.autocast(x.device.type, enabled=False):  # some layers are meant to be float32
+            return torch.conv2d(self.laid_out(x), self.weight, self.bias, *self.geometry)
 
     def plus(self, x: Tensor, addend: Tensor, relu: bool = False) -> Tensor:
         """Convolve `x` and add `addend`, as at the end of a residual block."""
@@ -74,7 +76,6 @@ class _CudnnConvolution(FusedConvolution):
 
     def __init__(self, conv: nn.Conv2d, dtype: torch.dtype) -> None:
         super().__init__(conv, dtype)
-        self.geometry: Any = (conv.stride, conv.padding, conv.dilation, conv.groups)
         # cuDNN's fused kernels are for tensor cores, which take channels in eights.
         self.fusible = conv.groups == 1 and conv.in_channels % 8 == conv.out_channels % 8 == 0
         self.tried_on: set[torch.Size] = set()
@@ -88,8 +89,7 @@ class _CudnnConvolution(FusedConvolution):
     def _run(self, x: Tensor, addend: Tensor | None, relu: bool) -> Tensor:
         if relu and self.fusible and x.shape in self.tried_on:
             return self._fused(x, addend)
-        with torch.autocast(x.device.type, enabled=False):  # some layers are meant to be float32
-            out = torch.conv2d(x, self.weight, self.bias, *self.geometry)
+        out = super().__call__(x)
         out = out if addend is None else out.add_(addend)
         out = out.relu_() if relu else out
         if relu and self.fusible:
@@ -110,8 +110,12 @@ class _CudnnConvolution(FusedConvolution):
         )
 
 
-def fused_convolution_type(device: torch.device) -> type[FusedConvolution] | None:
+def fused_convolution_type(
+    device: torch.device, dtype: torch.dtype
+) -> type[FusedConvolution] | None:
     if device.type == "cuda":
         usable = torch.backends.cudnn.enabled and torch.backends.cudnn.is_available()
         return _CudnnConvolution if usable and torch.version.hip is None else None
-    return _OneDnnConvolution if device.type == "cpu" and has_onednn() else None
+    if device.type == "cpu" and has_onednn():
+        return _OneDnnConvolution if has_onednn(dtype) else FusedConvolution
+    return None

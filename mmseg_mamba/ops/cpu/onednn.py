@@ -10,9 +10,12 @@ from torch import Tensor, nn
 from ..dispatch import is_eager
 
 
-def has_onednn() -> bool:
+def has_onednn(dtype: torch.dtype = torch.float32) -> bool:
+    """With AVX2 alone, it has no bfloat16."""
     on_x86 = "AVX" in torch.backends.cpu.get_cpu_capability()
-    return on_x86 and torch.backends.mkldnn.is_available()
+    if not (on_x86 and torch.backends.mkldnn.is_available()):
+        return False
+    return dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
 def packed_linear(weight: Tensor) -> Callable[[Tensor], Tensor]:

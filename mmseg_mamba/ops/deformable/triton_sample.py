@@ -7,6 +7,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from ..triton_launch import FUSED_MULTIPLY_ADDS
+
 _CELLS = 512  # rows x channels of a program
 # Nine points of every pixel of a 2048 x 2048 map can add this much each without overflow.
 _FIXED_POINT_RANGE = 2.0**37
@@ -71,7 +73,7 @@ def _launch(features: Tensor, *tensors: Any) -> None:
     with torch.cuda.device_of(features):
         sample_kernel[(-(-row_count // rows),)](
             features, *tensors, row_count, height, width, groups, channels, rows, padded,
-            num_stages=1,
+            num_stages=1, **FUSED_MULTIPLY_ADDS,
         )  # fmt: skip
 
 

@@ -115,9 +115,9 @@ def _cells(index, channels, n, CHANNELS: tl.constexpr, STATE: tl.constexpr):
 
 
 @triton.jit
-def _tile(source, index, channels, n, CHANNELS: tl.constexpr, STATE: tl.constexpr, wanted=True):
+def _tile(source, index, channels, n, CHANNELS: tl.constexpr, STATE: tl.constexpr):
     cells, inside = _cells(index, channels, n, CHANNELS, STATE)
-    return tl.load(source + cells, mask=inside & wanted, other=0.0)
+    return tl.load(source + cells, mask=inside, other=0.0)
 
 
 @triton.jit
@@ -180,7 +180,10 @@ def forward_kernel(
     weights = k * by_direction + sequence % batch * by_sample + n.to(tl.int64) * by_state
     B, C = B + weights, C + weights
 
-    h = _tile(summaries, segment - 1, channels, n, CHANNELS, STATE, (first > 0) & (y is not None))
+    h = tl.zeros_like(rates)
+    if y is not None:  # noqa: SIM102  (older Tritons can't join a constant and a tensor by `and`)
+        if first > 0:
+            h = _tile(summaries, segment - 1, channels, n, CHANNELS, STATE)
     duration = tl.zeros([BLOCK], tl.float32)
     token, ahead = _token(order, k, first, length), _token(order, k, first + 1, length)
     next_x, next_delta = _row(x, token, channels, CHANNELS), _row(delta, token, channels, CHANNELS)
@@ -304,9 +307,12 @@ def sweep_forward_kernel(
     weights = k * by_direction + sequence % batch * by_sample + n.to(tl.int64) * by_state
     delta, B, C = delta + rows * CHANNELS, B + weights, C + weights
     dC = dBC + (_slot(sequence, length, CHANNELS, BLOCK, APART) + length) * STATE
+    dx, ddelta = dx + rows * CHANNELS, ddelta + rows * CHANNELS
     chunks = sequence * tl.cdiv(length, CHUNK)
 
-    h = _tile(states, chunks + first // CHUNK - 1, channels, n, CHANNELS, STATE, first > 0)
+    h = tl.zeros_like(rates)
+    if first > 0:
+        h = _tile(states, chunks + first // CHUNK - 1, channels, n, CHANNELS, STATE)
     kept, sent, drate = tl.full(h.shape, 1.0, tl.float32), tl.zeros_like(h), tl.zeros_like(h)
     duration = tl.zeros([BLOCK], tl.float32)
     token, ahead = _token(order, k, first, length), _token(order, k, first + 1, length)
@@ -339,7 +345,7 @@ def sweep_forward_kernel(
             drate += seen * (dout * elapsed)[:, None]
             _add_over_channels(dC, here, n, STATE, h * dout[:, None])
             bits = (tl.sum(seen * rates, 1) * dout).to(tl.uint32, bitcast=True)
-            high, low = _halves(dx, ddelta, (rows + here) * CHANNELS, channels)
+            high, low = _halves(dx, ddelta, here * CHANNELS, channels)
             tl.store(high, (bits >> 16).to(tl.uint16), channels < CHANNELS)
             tl.store(low, bits.to(tl.uint16), channels < CHANNELS)
         _write_row(chunk_durations, chunks + start // CHUNK, channels, CHANNELS, elapsed)
@@ -373,16 +379,19 @@ def sweep_back_kernel(
     weights = k * by_direction + sequence % batch * by_sample + n.to(tl.int64) * by_state
     delta, B, C = delta + rows * CHANNELS, B + weights, C + weights
     dB = dBC + _slot(sequence, length, CHANNELS, BLOCK, APART) * STATE
+    own_dx, own_ddelta = dx + rows * CHANNELS, ddelta + rows * CHANNELS
     chunks, inside = sequence * tl.cdiv(length, CHUNK), channels < CHANNELS
 
-    later = _tile(summaries, segment + 1, channels, n, CHANNELS, STATE, end < length)
+    later = tl.zeros_like(rates)
+    if end < length:
+        later = _tile(summaries, segment + 1, channels, n, CHANNELS, STATE)
     drate = _tile(dA, segment, channels, n, CHANNELS, STATE)
     dskip, doffset = tl.zeros([BLOCK], tl.float32), tl.zeros([BLOCK], tl.float32)
     token, ahead = _token(order, k, end - 1, length), _token(order, k, end - 2, length)
     next_x, next_delta = _row(x, token, channels, CHANNELS), _row(delta, token, channels, CHANNELS)
     next_dy = _row(dy, token, channels, CHANNELS)
     next_B, next_C = _weights(B, C, token, by_token, n, STATE)
-    high, low = _halves(dx, ddelta, (rows + token) * CHANNELS, channels)
+    high, low = _halves(own_dx, own_ddelta, token * CHANNELS, channels)
     next_high, next_low = tl.load(high, inside, 0), tl.load(low, inside, 0)
     for done in range(tl.cdiv(end - first, CHUNK)):
         chunk = (end - 1) // CHUNK - done
@@ -402,7 +411,7 @@ def sweep_back_kernel(
             )
             next_delta = _row(delta, ahead, channels, CHANNELS)
             next_B, next_C = _weights(B, C, ahead, by_token, n, STATE)
-            high, low = _halves(dx, ddelta, (rows + ahead) * CHANNELS, channels)
+            high, low = _halves(own_dx, own_ddelta, ahead * CHANNELS, channels)
             next_high, next_low = tl.load(high, inside, 0), tl.load(low, inside, 0)
             here, token, ahead = token, ahead, _token(order, k, stop - back - 3, length)
 
@@ -413,8 +422,8 @@ def sweep_back_kernel(
             _add_over_channels(dB, here, n, STATE, dh * drive[:, None])
             ddrive = tl.sum(dh * feed, 1)
             draw = (by_decay * _LN_2 + ddrive * value) * slope
-            _write_row(ddelta, rows + here, channels, CHANNELS, draw)
-            _write_row(dx, rows + here, channels, CHANNELS, ddrive * step + dout * skip)
+            _write_row(own_ddelta, here, channels, CHANNELS, draw)
+            _write_row(own_dx, here, channels, CHANNELS, ddrive * step + dout * skip)
             later, elapsed = dh * tl.exp2(step[:, None] * rates), elapsed - step
             dskip, doffset = dskip + dout * value, doffset + draw
     _write_tile(dA, segment, channels, n, CHANNELS, STATE, drate)
