@@ -18,7 +18,7 @@ def write_pan(path: Path, picture: Path, size: tuple[int, int], count: int) -> n
     pixels = cv2.cvtColor(cv2.resize(cv2.imread(str(picture)), size[::-1]), cv2.COLOR_BGR2RGB)
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 25, {"preset": "veryfast"})
-        stream.height, stream.width = size
+        stream.codec_context.height, stream.codec_context.width = size
         for step in range(count):
             frame = av.VideoFrame.from_ndarray(np.roll(pixels, 3 * step, 1), "rgb24")
             container.mux(stream.encode(frame))

@@ -238,10 +238,26 @@ def _leave_process_group() -> None:
         torch.distributed.destroy_process_group()
 
 
+def _drop_mmsegs_needless_advice() -> None:
+    """It is given for every head, loss or run, about MMSeg's own code or a choice of ours."""
+    for advice in r"``build_\w+`` would be", "For binary segmentation", "The draw is False":
+        warnings.filterwarnings("ignore", advice, UserWarning, r"mmseg\.")
+
+
+def _bound_hub_timeouts() -> None:
+    """Given more than 2^31 ms, the hub's client overflows whenever a connection has to wait."""
+    longest = 2**31 // 1000
+    for name in "HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT":
+        if os.environ.get(name, "").isdecimal() and int(os.environ[name]) > longest:
+            os.environ[name] = str(longest)
+
+
 # These libraries read their switches as they are imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+_bound_hub_timeouts()
 _import_mmseg()
+_drop_mmsegs_needless_advice()
 _look_for_compiled_ops_without_find_loader()
 _allow_mmengine_checkpoints()
 _find_config_bases_without_pkg_resources()

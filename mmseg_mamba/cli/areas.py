@@ -31,4 +31,6 @@ def run(arguments: argparse.Namespace) -> int:
     ]
     print_table("District", ["map", "class", "hectares", "unseen %"], shown)
     say(f"Wrote {len(rows)} rows to {table}" + (f", and {plot}" if plot else ""))
+    if not plot and len({row["date"] for row in rows}) > 1:
+        say("There is no plot, since some maps have no date, or share a month or a year.")
     return 0

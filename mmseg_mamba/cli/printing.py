@@ -68,8 +68,13 @@ def print_trained(run: TrainedRun) -> None:
     say(f"Trained in {clock(run.seconds)}. Model: {run.model}")
 
 
+def tested_part(report: Mapping[str, Any]) -> str:
+    part = "All the data" if report["split"] == "all" else f"The {report['split']} split"
+    return f"{part}, {report['images']} image{'s' * (report['images'] != 1)}"
+
+
 def print_tested(report: Mapping[str, Any]) -> None:
-    print_report(f"The {report['split']} split, {report['images']} images", report)
+    print_report(tested_part(report), report)
     timing = report["timing"]
     size = timing["network_input"]
     say(

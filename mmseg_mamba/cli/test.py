@@ -6,7 +6,7 @@ from pathlib import Path
 from .. import api
 from ..utils.console import say
 from .options import add_fast_path_options, add_run_options, keywords
-from .printing import print_tested
+from .printing import print_tested, tested_part
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
     if report["metrics_file"]:
         print_tested(report)
     else:  # only the main process prints, so there were no labels
-        title = f"The {report['split']} split, {report['images']} images"
+        title = tested_part(report)
         written = arguments.out or arguments.show_dir
         say(f"{title}, has no labels to score." + f" Wrote {written}" * bool(written))
     return 0

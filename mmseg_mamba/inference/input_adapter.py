@@ -115,10 +115,12 @@ class InputAdapter:
         if encoding and encoding.fill is not None:
             warnings.append(fill_notice(encoding.fill))
         names = encoding.names if encoding else None
-        if names and self.bands is None and not (self.spec.band_names or self.spec.bands):
-            colours = [common_name(name, names.sensor) for name in names.names]
-            if self.spec.pixel_type == EIGHT_BIT and colours == ["blue", "green", "red"]:
-                warnings.append("it is read as blue, green and red; for RGB, give --bands 3 2 1")
+        colours = [common_name(name, names.sensor) for name in names.names] if names else []
+        takes_rgb = self.spec.pixel_type == EIGHT_BIT and not (
+            self.spec.band_names or self.spec.bands
+        )
+        if takes_rgb and self.bands is None and colours == ["blue", "green", "red"]:
+            warnings.append("it is read as blue, green and red; for RGB, give --bands 3 2 1")
         step = max(sample.pixels.shape[:2]) // _SAMPLED_SIDE + 1
         pixels = sample.pixels[::step, ::step].reshape(-1, self.spec.band_count)
         pixels = pixels[~np.isnan(pixels[:, 0])]
@@ -126,9 +128,11 @@ class InputAdapter:
             return warnings
         means = pixels.mean(0, np.float64)
         numbers = self.request.bands or range(1, len(means) + 1)
-        unusual = self._unusual(
-            means, names.names if names and len(names.names) == len(means) else numbers
-        )
+        labels = names.names if names and len(names.names) == len(means) else numbers
+        unusual = self._unusual(means, labels)
+        is_in_order = self.request.names or (takes_rgb and colours == ["red", "green", "blue"])
+        if not (names and is_in_order):  # or their names vouch for it
+            unusual += self._swapped(means, labels)
         return warnings + unusual + self._better_scaling(sample, means, bool(unusual))
 
     def _deviations_off(self, means: np.ndarray) -> np.ndarray:
@@ -140,12 +144,15 @@ class InputAdapter:
             self.spec.band_means or (),
             self.spec.band_deviations or [0] * len(means),
         )
-        warnings = [
+        return [
             f"band {labels[i]} averages {means[i]:.4g}; "
             f"in training, {usual[i]:.4g} ± {deviations[i]:.3g}"
             for i, off in enumerate(self._deviations_off(means))
             if abs(off) > _FAR
         ]
+
+    def _swapped(self, means: np.ndarray, labels: Sequence[Band]) -> list[str]:
+        warnings = []
         # How unevenly the bands differ from training. A brighter scene moves them all alike.
         misfit = self._deviations_off(means).std()
         for i, j in combinations(range(len(means)), 2) if misfit > 0.4 else ():

@@ -140,18 +140,19 @@ def _batch_logits(
 ) -> Tensor:
     """Logits for tiles of one size, which are right at that size once bilinearly resized."""
     height, width = size = plan.network_size
+    min_size = (1, 1) if backend.is_per_pixel else plan.min_size
     inputs = backend.prepare([_resized(tile, size, plan.antialias) for tile in tiles])
 
     def forward(views: Tensor) -> Tensor:
         if plan.sliding is not None:
             return tiled_logits(backend, views, *plan.sliding, backend.blank)
-        return padded_forward(backend, views, plan.min_size, backend.blank)
+        return padded_forward(backend, views, min_size, backend.blank)
 
     if tta_scales is not None:
         return multi_view_logits(forward, inputs, tta_scales)[..., :height, :width]
     if plan.sliding is not None:
         return forward(inputs[..., :height, :width])
-    is_padded = inputs.shape[2:] != size or height < plan.min_size[0] or width < plan.min_size[1]
+    is_padded = inputs.shape[2:] != size or height < min_size[0] or width < min_size[1]
     if is_padded or tiles[0].shape[:2] != size:
         return forward(inputs)[..., :height, :width]
     return backend.coarse(inputs)

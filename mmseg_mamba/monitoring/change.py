@@ -133,8 +133,10 @@ def map_change(
             ]
             files.made["table"].write_bytes(csv_bytes([_COLUMN_NAMES, *rows]))
             codes = files.thinned(sample_shape(grid.height, grid.width, _PICTURE_SIDE))
-            draw_change(
-                files.made["picture"], codes, colours, areas, f"From {before.stem} to {after.stem}"
+            first, second = (
+                f"{path.absolute().parent.name}/" * (before.stem == after.stem) + path.stem
+                for path in (before, after)
             )
+            draw_change(files.made["picture"], codes, colours, areas, f"From {first} to {second}")
     table = [dict(zip(_COLUMN_NAMES, row, strict=True)) for row in rows]
     return Change(outputs, grid, table, {label: hectares for _, label, _, hectares in areas})

@@ -60,18 +60,22 @@ def draw_series(path: Path, series: Mapping[str, Series]) -> None:
     names = sorted(series, key=lambda name: -max(area for _, area, _ in series[name]))[
         :_MOST_ENTRIES
     ]
-    lines = []
+    lines, labels = [], []
     for name in names:
         dates, areas, unseen = map(np.array, zip(*series[name], strict=True))
         # A district that reaches beyond the maps is never seen whole.
         is_seen = unseen <= unseen.min() + _PARTLY_SEEN
+        most_seen = f" (at most {1 - unseen.min():.0%} seen)" * bool(unseen.min() > _PARTLY_SEEN)
+        labels.append(_plain(name) + most_seen)
         lines += axes.plot(dates[is_seen], areas[is_seen], "o-")
         axes.plot(
             dates[~is_seen], areas[~is_seen], "o", color=lines[-1].get_color(), fillstyle="none"
         )
     shown = f"The {len(names)} largest of {len(series)}. " * (len(names) < len(series))
-    axes.set_title(f"{shown}A hollow point was partly unseen.", fontsize="medium")
+    axes.set_title(
+        f"{shown}On a hollow point, less was seen than on the best date.", fontsize="medium"
+    )
     axes.set_ylim(bottom=0)
     axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
-    figure.legend(lines, list(map(_plain, names)), loc="outside right upper", frameon=False)
+    figure.legend(lines, labels, loc="outside right upper", frameon=False)
     _save(figure, path)

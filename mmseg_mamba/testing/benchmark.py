@@ -79,6 +79,8 @@ def measure(
         size = _own_size(predictor.card)
         if settings.size not in (None, size):
             raise InputError(f"{name} runs at {size[0]}x{size[1]}; export it again with --size.")
+        whole = replace(predictor.card.input, largest_size=size)
+        predictor.card = replace(predictor.card, input=whole)
     else:
         if name.lower().endswith(".pth"):
             card, weights = read_model(Path(name))

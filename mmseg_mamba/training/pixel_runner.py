@@ -17,6 +17,7 @@ from ..config.pipelines import loading_only
 from ..config.resolve import resolve
 from ..config.work_dir import MODEL_FILE, locked, save_config
 from ..datasets.transforms.loading import image_of
+from ..geo.bands import BandNames
 from ..inference.normaliser import Normaliser
 from ..model_file import ModelCard, write_model
 from ..utils.console import ProgressMeter, say
@@ -44,6 +45,7 @@ class PixelRunner:
         choose_start(config)
         spec, surveys = resolve(config)
         introduce(surveys)
+        _find_index_bands(config.model.decode_head, spec.band_request().names)
         began = time.monotonic()
         settings = loading_only(config.train_dataloader)
         with DefaultScope.overwrite_default_scope("mmseg"):
@@ -73,6 +75,14 @@ class PixelRunner:
             choose_start(config)  # again: another run may have finished there meanwhile
             save_config(config, work_dir)
             write_model(work_dir / MODEL_FILE, replace(card, training=facts), network.state_dict())
+
+
+def _find_index_bands(head: Any, names: BandNames | None) -> None:
+    """Tell NDWI where its bands are, if they have names and the config does not say."""
+    if names and str(head.type).endswith("WaterIndexHead"):
+        for band in "green", "nir":
+            if head.get(band) is None and (place := names.place_of(band, None)) is not None:
+                head[band] = place + 1
 
 
 def _sample(

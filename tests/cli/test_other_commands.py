@@ -1,11 +1,12 @@
 import io
 import json
+import os
 import sys
 
 from PIL import Image
 from rich.console import Console
 
-from mmseg_mamba import __version__
+from mmseg_mamba import __version__, compat
 from mmseg_mamba.utils import console
 
 from ..helpers import refusal, run
@@ -51,3 +52,16 @@ def test_progress_shows_the_time_left(monkeypatch):
 
 def test_a_command_prints_nothing_as_python_exits():
     assert shell(sys.executable, "-m", "mmseg_mamba", "--version") == f"{__version__}\n"
+
+
+def test_python_gives_none_of_the_advice_that_the_command_hides(trained):
+    program = f"import mmseg_mamba; mmseg_mamba.Predictor({str(trained.model)!r})"
+    assert shell(sys.executable, "-c", program) == ""
+
+
+def test_a_hub_timeout_is_cut_to_what_a_socket_can_wait(monkeypatch):
+    monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "1500000000")
+    monkeypatch.setenv("HF_HUB_DOWNLOAD_TIMEOUT", "300")
+    compat._bound_hub_timeouts()
+    assert os.environ["HF_HUB_ETAG_TIMEOUT"] == "2147483"
+    assert os.environ["HF_HUB_DOWNLOAD_TIMEOUT"] == "300"

@@ -121,3 +121,10 @@ def test_a_file_name_adds_no_setting(tmp_path):
     path = save(tmp_path / "a\nresize: [1, 1] #\u2028bands: 1 #.png", np.uint8([[3, 5]]))
     as_proposed(tmp_path, path)
     assert read_spec(tmp_path).resize is read_spec(tmp_path).bands is None
+
+
+def test_a_slight_blur_of_black_and_white_is_no_classes_either(tmp_path):
+    disc = cv2.circle(np.zeros((99, 99), np.uint8), (50, 50), 30, 255, -1)
+    smooth = cv2.blur(disc, (3, 3))
+    (labels,), _ = as_proposed(tmp_path, save(tmp_path / "m.png", smooth))
+    assert np.array_equal(labels, np.select([smooth == 0, smooth == 255], [0, 1], 255))

@@ -212,3 +212,9 @@ def test_another_programs_classes_tag_is_passed_over(tmp_path, capsys, tag):
         raster.update_tags(classes=tag)
     assert run("score", made, "--labels", labels) == 0
     assert "mIoU 100.00" in capsys.readouterr().out
+
+
+def test_its_own_split_is_not_called_a_leak(real_data, tmp_path):
+    scene, labels = (real_data / f"scenes/s2_lake_{name}.tif" for name in ("6band", "label"))
+    assert run("tile", scene, "--labels", labels, "--size", 64, "--out", tmp_path / "data") == 0
+    assert not survey(open_folder(tmp_path / "data"), SPLITS).warnings

@@ -8,8 +8,10 @@ import pytest
 import torch
 
 from mmseg_mamba import InputError, Predictor, export
+from mmseg_mamba.inference.tile_plan import plan_tiles
 from mmseg_mamba.model_file import write_model
 from mmseg_mamba.ops.scan import onnx_scan
+from mmseg_mamba.testing.benchmark import Settings, measure
 
 from ..helpers import refusal, run, save, scene, visible_files
 from ..prediction.test_video import make_video
@@ -171,3 +173,16 @@ def test_an_export_for_deepness_takes_and_gives_what_the_plugin_does(trained_on_
             out=tmp_path / "b.onnx",
             target="deepness",
         )
+
+
+def test_benchmark_gives_an_export_one_whole_image(trained, tmp_path, monkeypatch):
+    assert run("export", trained.model, "--out", tmp_path / "a.onnx", "--size", 96, 96) == 0
+    counts, segment = set(), Predictor.segment
+
+    def counting(predictor, image):
+        counts.add(plan_tiles(predictor.card.input, image.pixels.shape[:2]).tile_count)
+        return segment(predictor, image)
+
+    monkeypatch.setattr(Predictor, "segment", counting)
+    assert measure(str(tmp_path / "a.onnx"), Settings(seconds=0))["size"] == [96, 96]
+    assert counts == {1}

@@ -2,8 +2,10 @@ import json
 
 import numpy as np
 import pytest
+import rasterio
 import torch
 
+import mmseg_mamba
 from mmseg_mamba import InputError, Predictor
 from mmseg_mamba.models import classic
 from mmseg_mamba.training.pixel_runner import _sample
@@ -101,3 +103,24 @@ def test_a_damaged_forest_is_refused(per_pixel, tmp_path, column, value):
     torch.save(checkpoint, tmp_path / "bad.pth")
     with pytest.raises(InputError, match="damaged"):
         Predictor(tmp_path / "bad.pth")(scene(0)[0])
+
+
+def test_ndwi_finds_its_bands_by_their_names(tmp_path):
+    for index in range(3):
+        image, water = scene(index, bands=4)
+        path = save_raster(tmp_path / f"data/images/{index}.tif", image * np.uint16(20))
+        with rasterio.open(path, "r+") as raster:
+            raster.descriptions = "nir", "red", "green", "blue"
+        save(tmp_path / f"data/masks/{index}.png", water)
+    trained = mmseg_mamba.train("quick/ndwi", data=tmp_path / "data", work_dir=tmp_path / "run")
+    head = Predictor(trained.model).backend.plain.decode_head
+    assert (head.green, head.nir) == (3, 1)
+
+
+def test_a_small_image_is_not_padded_to_a_tile(per_pixel, monkeypatch):
+    predictor, shapes = Predictor(per_pixel), []
+    network = predictor.backend.run
+    monkeypatch.setattr(
+        predictor.backend, "run", lambda x: shapes.append(x.shape[2:]) or network(x)
+    )
+    assert predictor(scene(0)[0]).shape == (40, 48) and shapes == [(40, 48)]

@@ -331,3 +331,13 @@ def test_a_rerun_leaves_no_polygons_of_the_earlier_map(predict, scene, out):
     assert pyogrio.read_info(out / "a.gpkg")["features"] > 1
     assert not predict(scene, "--min-size", WATER.size // 2).any()
     assert pyogrio.read_info(out / "a.gpkg")["features"] == 0
+
+
+def test_bands_whose_names_are_in_order_are_not_called_swapped(predict, tmp_path, capsys):
+    scene = save_scene(tmp_path / "a.tif", PHOTO[..., ::-1])
+    predict(scene)
+    assert "look swapped" in capsys.readouterr().err
+    with rasterio.open(scene, "r+") as raster:
+        raster.descriptions = "red", "green", "blue"
+    predict(scene)
+    assert "look swapped" not in capsys.readouterr().err

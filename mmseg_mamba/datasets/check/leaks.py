@@ -14,7 +14,7 @@ _FEWEST_NEIGHBOURS = 10
 
 
 def leaks(readings: Mapping[str, Sequence[Reading]], is_ours: bool) -> Iterator[str]:
-    """A split that `is_ours` has neighbours only where a sequence had to be cut."""
+    """A split that `is_ours` has neighbours only where a sequence or a scene had to be cut."""
     training = [each for each in readings.get("train", ()) if each.likeness]
     for split in (split for split in ("val", "test") if split in readings):
         scored = [each for each in readings[split] if each.likeness]

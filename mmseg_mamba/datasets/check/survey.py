@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...geo.bands import ALL_BANDS, BandNames, BandRequest
+from ...io.provenance import is_result
 from ...utils.console import OnProgress
 from ...utils.errors import InputError
 from ...utils.text import printable
@@ -135,7 +136,8 @@ def examine(
         found.warnings.extend(
             findings.colours_as_lists(guess.legend, np.sum([*pixels.values()], 0))
         )
-    found.warnings.extend(leaks(readings, folder.split("train").is_ours))
+    is_from_tile = is_result(folder.root / "dataset.yaml")
+    found.warnings.extend(leaks(readings, is_from_tile or folder.split("train").is_ours))
     found.warnings.extend(findings.oddities(readings))
     found.warnings.extend(fault for split in spare_splits for fault in faults[split])
     return found

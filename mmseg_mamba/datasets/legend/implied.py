@@ -20,6 +20,7 @@ _NO_MASKS = "none can be read"
 _FEW_VALUES = 32  # up to this many, even a value found only in thin lines is a class
 _THIN = 0.05  # the share of inner pixels under which a value fills no area
 _HIGHEST_USUAL_ID = 63  # beside higher values, 255 is one more grey level and not "ignore"
+_FEWEST_BLENDS, _MIDDLE_GREYS = 4, set(range(_HIGHEST_USUAL_ID + 1, 255))  # of black and white
 
 Censuses = Sequence[tuple[Path, ValueCounts]]
 
@@ -139,8 +140,11 @@ def _uses(censuses: Censuses, by_index: bool) -> dict[Value, _Use]:
 def _blends(uses: dict[Value, _Use]) -> set[Value]:
     """The values that smoothing or resizing has left along the edges between classes."""
     thin = {value for value, use in uses.items() if use.thin}
-    areas = len(uses) - len(thin)
-    return thin if len(uses) > _FEW_VALUES and len(thin) > areas >= 2 else set()
+    areas = uses.keys() - thin
+    is_blurred_binary = areas == {0, 255} and len(thin) >= _FEWEST_BLENDS
+    if is_blurred_binary and all(isinstance(v, int) for v in thin) and thin & _MIDDLE_GREYS:
+        return thin
+    return thin if len(uses) > _FEW_VALUES and len(thin) > len(areas) >= 2 else set()
 
 
 def _value_doubt(uses: dict[Value, _Use], zero_is_nodata: bool) -> str | None:

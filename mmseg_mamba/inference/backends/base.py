@@ -15,6 +15,7 @@ class InferenceBackend(Protocol):
     out_channels: int
     threshold: float | None
     align_corners: bool
+    is_per_pixel: bool  # so that padding would change nothing
 
     def prepare(self, images: Sequence[np.ndarray]) -> Tensor:
         """`(N, bands, H, W)` on the device, from equal RGB arrays; it may be padded."""

@@ -36,6 +36,7 @@ class OnnxBackend:
     """The graph normalises for itself. It is given one image at a time, which all exports take."""
 
     blank, precision, device = float("nan"), "float32", torch.device("cpu")
+    is_per_pixel = False
 
     def __init__(self, path: Path, device: str | torch.device | None, precision: str) -> None:
         if not path.is_file():

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from ...compat import native_half_types
 from ...model_file import ModelCard, weight_mismatch
+from ...models.classic import FittedHead
 from ...models.parts import Forward, resize_to
 from ...utils.errors import InputError, InputWarning, memory_shortage
 from ..normaliser import normaliser_for
@@ -63,6 +64,7 @@ class TorchBackend:
         self.asked, self.optimize = precision, optimize
         self.plain = load_network(card, weights, source).to(device)
         self.out_channels, self.align_corners = self.plain.out_channels, self.plain.align_corners
+        self.is_per_pixel = isinstance(self.plain.decode_head, FittedHead)
         self.threshold = last_head(self.plain).threshold
         self.normaliser = normaliser_for(card.input, self.plain.data_preprocessor, device)
         self.monitor, self.lock, self.is_verified = DriftMonitor(self.threshold), Lock(), False

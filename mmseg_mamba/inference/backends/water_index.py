@@ -40,7 +40,7 @@ class WaterIndexBackend:
     """
 
     device, precision, blank = torch.device("cpu"), "float32", 0.0
-    out_channels, align_corners = 1, False
+    out_channels, align_corners, is_per_pixel = 1, False, True
     threshold: float | None = None  # of the probability
 
     def __init__(self, bands: Sequence[str], sample: np.ndarray, unit: float | None) -> None:

@@ -91,7 +91,8 @@ class FileFrames:
             raise InputError(
                 f"{path} can't be read as a video: it has no pictures that can be decoded."
             )
-        self.stream.thread_count = 1  # so that its errors are logged on the thread that listens
+        # One thread, so that its errors are logged on the thread that listens.
+        self.stream.codec_context.thread_count = 1
         self.rate = float(self.stream.guessed_rate or USUAL_RATE)
         self.promised = self.stream.frames or round(
             (self.container.duration or 0) / 1e6 * self.rate

@@ -52,11 +52,12 @@ class OverlayVideo:
         self.container = av.open(f"file:{self.path.absolute()}", "w", "mp4", options)
         rate = Fraction(self.frames.rate).limit_denominator(1001)
         self.stream = self.container.add_stream("libx264", rate, {"preset": "ultrafast"})
+        encoder = self.stream.codec_context
         # Browsers take colour at half the resolution only, which needs even sides.
-        self.stream.pix_fmt, self.stream.codec_context.time_base = "yuv420p", _TICK
-        self.stream.height, self.stream.width = height + height % 2, width + width % 2
+        encoder.pix_fmt, encoder.time_base = "yuv420p", _TICK
+        encoder.height, encoder.width = height + height % 2, width + width % 2
         if self.frames.pixel_shape:
-            self.stream.codec_context.sample_aspect_ratio = self.frames.pixel_shape
+            encoder.sample_aspect_ratio = self.frames.pixel_shape
         self.began, self.last_tick = seconds, -1
 
     def _write(
