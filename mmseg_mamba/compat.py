@@ -143,11 +143,11 @@ def _package_spec(package: str) -> Any:
 
 
 def _find_config_bases_without_pkg_resources() -> None:
-    """Let MMEngine find `mmseg::` bases without pkg_resources, which setuptools 82 dropped."""
-    if importlib.util.find_spec("pkg_resources") is None:
-        configs: Any = importlib.import_module("mmengine.config.config")
-        configs.is_installed = lambda package: _package_spec(package) is not None
-        configs.get_installed_path = lambda package: str(Path(_package_spec(package).origin).parent)
+    """Let MMEngine find `mmseg::` bases without pkg_resources. setuptools 82 dropped it, and the
+    old one that installing mim brings fails from Python 3.12."""
+    configs: Any = importlib.import_module("mmengine.config.config")
+    configs.is_installed = lambda package: _package_spec(package) is not None
+    configs.get_installed_path = lambda package: str(Path(_package_spec(package).origin).parent)
 
 
 def _find_our_config_bases() -> None:

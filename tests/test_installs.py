@@ -148,6 +148,7 @@ def test_an_sdist_or_a_git_url(workspace, source, tmp_path, kind):
 @pytest.mark.workspace
 def test_mim_beside_mmcv_lite(workspace, source):
     workspace.pip("install", "openmim")
+    workspace.pip("install", "setuptools>=70,<82")  # as the manual says
     workspace("mim", "install", "--no-deps", source)
     workspace.check_mim()
 
