@@ -1,4 +1,4 @@
-"""The scan on CUDA: buffers and launches for `triton_kernels`.
+"""The scan on CUDA: buffers and launches for the Triton kernels.
 
 A small scan takes the card less time than Python takes to launch it. So a plan works out all that
 it can once, and its calls only allocate and launch.
@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 
 from ..triton_launch import ALIGNMENT, Launch
-from . import triton_kernels as kernels
 from .contract import CHUNK, ScanInputs
+from .triton_backward import sweep_back_kernel, sweep_forward_kernel, totals_kernel
+from .triton_forward import carry_kernel, forward_kernel
 
 # The channels x states that a warp keeps. With 16-bit tokens it has registers for twice as many.
 _CELLS = 512
@@ -176,15 +177,15 @@ class Plan:
 
     def _carry(self, backward: bool) -> Launch:
         programs = self.sequences * self._cell_blocks()
-        return self._adding_up(kernels.carry_kernel, programs, [_FLOAT] * 2, BACKWARD=backward)
+        return self._adding_up(carry_kernel, programs, [_FLOAT] * 2, BACKWARD=backward)
 
     # Both compile what a longer sequence would need too, so that a new length never has to wait.
 
     def _plan_forward(self, every_chunk: bool) -> tuple[Launch, Launch, Launch]:
         return (
-            self._sweep(kernels.forward_kernel, (None, None), EVERY_CHUNK=False),
+            self._sweep(forward_kernel, (None, None), EVERY_CHUNK=False),
             self._carry(backward=False),
-            self._sweep(kernels.forward_kernel, (_FLOAT, self.types[0]), EVERY_CHUNK=every_chunk),
+            self._sweep(forward_kernel, (_FLOAT, self.types[0]), EVERY_CHUNK=every_chunk),
         )
 
     def _plan_backward(self, dy: Tensor, apart: bool) -> _Backward:
@@ -200,7 +201,7 @@ class Plan:
         )
         outputs = _FLOAT, dy.dtype, *self.types[:2], _FLOAT
         whole, segmented = (
-            self._sweep(kernels.sweep_forward_kernel, outputs, SEGMENTED=each, **more)
+            self._sweep(sweep_forward_kernel, outputs, SEGMENTED=each, **more)
             for each in (False, True)
         )
         length, slots = self.settings["length"], self.blocks if apart else 1
@@ -210,8 +211,8 @@ class Plan:
         return _Backward(
             segmented if self.segments > 1 else whole,
             self._carry(backward=True),
-            self._sweep(kernels.sweep_back_kernel, outputs, **more),
-            self._adding_up(kernels.totals_kernel, programs, types, SLOTS=slots),
+            self._sweep(sweep_back_kernel, outputs, **more),
+            self._adding_up(totals_kernel, programs, types, SLOTS=slots),
             self.sequences * slots * 2 * length * self.settings["STATE"],
             copies_dy,
         )
