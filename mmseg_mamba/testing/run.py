@@ -23,7 +23,6 @@ from ..io.drawing import output_name, overlay, write_png, write_prediction
 from ..io.images import LoadedImage
 from ..io.provenance import check_replaceable
 from ..model_file import ModelCard, read_checkpoint
-from ..models.classic import FittedHead
 from ..models.parts import count_parameters
 from ..models.segmentors.multi_view import DEFAULT_SCALES
 from ..utils.console import ProgressMeter, say
@@ -160,7 +159,7 @@ def _output_names(setup: Setup, dataset: BaseDataset) -> list[str]:
 def _size(predictor: Predictor, image: Sequence[int]) -> dict[str, Any]:
     """The parameters, and the multiply-adds for one image of that size, in all its tiles."""
     backend: Any = predictor.backend
-    if isinstance(backend.plain.decode_head, FittedHead):
+    if backend.is_per_pixel:
         return {"params": None, "macs": None}
     plan, spec = plan_tiles(predictor.card.input, image), predictor.card.input
     padded = [side + -side % spec.size_divisor for side in plan.network_size]
