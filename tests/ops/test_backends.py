@@ -60,10 +60,11 @@ def test_the_gpu_back_ends_pass_the_self_check(backend):
 
 
 def test_the_self_check_tells_right_from_wrong():
-    def wrong_backward(*arguments):
-        return [1.1 * gradient for gradient in numba_scan.backward(*arguments)]
+    class WrongPlan(numba_scan.Plan):
+        def backward(self, *arguments):
+            return [1.1 * gradient for gradient in super().backward(*arguments)]
 
-    wrong = SimpleNamespace(forward=numba_scan.forward, backward=wrong_backward)
+    wrong = SimpleNamespace(Plan=WrongPlan)
     assert backends.agrees_with_torch(numba_scan, torch.device("cpu"))
     assert not backends.agrees_with_torch(wrong, torch.device("cpu"))
 

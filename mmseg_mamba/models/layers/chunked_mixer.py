@@ -13,7 +13,6 @@ from torch import Tensor
 
 from ...ops import scan_orders
 from ...ops.cpu.onednn import packed_linear
-from ...ops.scan.contract import ScanInputs
 
 CHUNK_ELEMENTS = 2**19  # tokens x inner channels
 _SCRATCH: ContextVar[list[Tensor]] = ContextVar("scratch")
@@ -71,7 +70,8 @@ class ChunkedMixer:
             unmixed = self.to_x(tokens[None, chunk.start - earlier : chunk.stop + after])
             x[chunk] = mixer.convolve(unmixed, width)[0, earlier : earlier + size]
             y[:, chunk], B[:, chunk], C[:, chunk] = mixer.select(x[chunk])
-        inputs = ScanInputs(x[None, None], y[:, None], A, B[:, None], C[:, None], D, bias, order)
-        numba_scan.forward(inputs, softplus=True, every_chunk=False, y=inputs.delta)
+        tensors = x[None, None], y[:, None], A, B[:, None], C[:, None], D, bias, order
+        plan = numba_scan.Plan(tensors, channels_first=False, softplus=True)
+        plan.forward(tensors, every_chunk=False, y=tensors[1])
         for chunk in chunks:
             out[chunk] += mixer.gated(y[:, None, chunk], self.to_gate(tokens[chunk]))[0]

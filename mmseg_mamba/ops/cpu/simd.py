@@ -121,18 +121,33 @@ def total(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def interleave(typing: Any, a: Any, b: Any) -> Any:
-    """`a[0], b[0], a[1], b[1], ...` as two vectors."""
+def interleave(typing: Any, a: Any, b: Any, by_fours: Any) -> Any:
+    """Two vectors that take from `a` and `b` in turn: fours of lanes, or lanes within each four.
+
+    Either is one instruction a register, with AVX2 as with AVX-512. Lanes across the fours are not.
+    """
+
+    def shuffled(builder: Any, a: Any, b: Any, half: int, run: int, span: int) -> Any:
+        lanes = [
+            source + first + half * span // 2 + offset + lane
+            for first in range(0, LANES, span)
+            for offset in range(0, span // 2, run)
+            for source in (0, LANES)
+            for lane in range(run)
+        ]
+        return builder.shuffle_vector(a, b, ir.Constant(_INTS, lanes))
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes = [source + lane for lane in range(LANES) for source in (0, LANES)]
+        a, b, by_fours = arguments
         halves = [
-            builder.shuffle_vector(*arguments, ir.Constant(_INTS, half))
-            for half in (lanes[:LANES], lanes[LANES:])
+            builder.select(
+                by_fours, shuffled(builder, a, b, n, 4, LANES), shuffled(builder, a, b, n, 1, 4)
+            )
+            for n in range(2)
         ]
         return context.make_tuple(builder, signature.return_type, halves)
 
-    return types.UniTuple(_VECTOR, 2)(a, b), generate
+    return types.UniTuple(_VECTOR, 2)(a, b, types.boolean), generate
 
 
 @intrinsic
@@ -154,14 +169,19 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return cgutils.get_item_pointer(context, builder, array_kind, array, index)
 
 
-def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
-    """The address of `array[index]`, and a mask of the first `count` lanes."""
+def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any, Any]:
+    """The address of `array[index]`, a mask of the first `count` lanes, and whether that is all.
+
+    Whole vectors go unmasked: without AVX-512, masked moves are many times slower on AMD's cores.
+    """
     array_kind, _, count_kind = signature.args[:3]
     address = _address(context, builder, signature, arguments)
-    count = _broadcast(builder, context.cast(builder, arguments[2], count_kind, types.int32))
-    mask = builder.icmp_signed("<", ir.Constant(_INTS, list(range(LANES))), count)
+    count = context.cast(builder, arguments[2], count_kind, types.int32)
+    lanes = ir.Constant(_INTS, list(range(LANES)))
+    mask = builder.icmp_signed("<", lanes, _broadcast(builder, count))
     stored = _FLOATS if array_kind.dtype == types.float32 else _HALVES
-    return builder.bitcast(address, stored.as_pointer()), mask
+    is_whole = builder.icmp_signed(">=", count, _INT(LANES))
+    return builder.bitcast(address, stored.as_pointer()), mask, is_whole
 
 
 def _is_addressable(array: Any, index: Any) -> bool:
@@ -178,10 +198,16 @@ def load(typing: Any, array: Any, index: Any, count: Any) -> Any:
     """`count` floats from `array[index]` onwards; the other lanes are zero."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address, mask = _locate(context, builder, signature, arguments)
+        address, mask, is_whole = _locate(context, builder, signature, arguments)
         kind, name = (_FLOATS, "f32") if array.dtype == types.float32 else (_HALVES, "i16")
         name = f"llvm.masked.load.v{LANES}{name}.p0"
-        loaded = _call(builder, name, kind, address, _INT(2), mask, ir.Constant(kind, None))
+        result, zeros = cgutils.alloca_once(builder, kind), ir.Constant(kind, None)
+        with builder.if_else(is_whole, likely=True) as (whole, part):
+            with whole:
+                builder.store(builder.load(address, align=2), result)
+            with part:
+                builder.store(_call(builder, name, kind, address, _INT(2), mask, zeros), result)
+        loaded = builder.load(result)
         if kind is _FLOATS:
             return loaded
         return builder.bitcast(builder.shl(builder.zext(loaded, _INTS), _ints(16)), _FLOATS)
@@ -194,13 +220,17 @@ def store(typing: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
     """Write the first `count` lanes to `array[index]` onwards."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address, mask = _locate(context, builder, signature, arguments)
+        address, mask, is_whole = _locate(context, builder, signature, arguments)
         values, name = arguments[3], "f32"
         if array.dtype == types.int16:  # to the nearest, with ties away from zero
             rounded = builder.add(builder.bitcast(values, _INTS), _ints(0x8000))
             values, name = builder.trunc(builder.lshr(rounded, _ints(16)), _HALVES), "i16"
         name = f"llvm.masked.store.v{LANES}{name}.p0"
-        _call(builder, name, ir.VoidType(), values, address, _INT(2), mask)
+        with builder.if_else(is_whole, likely=True) as (whole, part):
+            with whole:
+                builder.store(values, address, align=2)
+            with part:
+                _call(builder, name, ir.VoidType(), values, address, _INT(2), mask)
         return context.get_dummy_value()
 
     signature = types.none(array, index, count, vector)

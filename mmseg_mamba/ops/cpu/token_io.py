@@ -11,19 +11,20 @@ from .simd import LANES, Vector, get, interleave, load, prefetch, put, splat, st
 
 
 @njit(forceinline=True)
-def _shuffle(source: np.ndarray, target: np.ndarray) -> None:
+def _shuffle(source: np.ndarray, target: np.ndarray, by_fours: bool) -> None:
     for row in range(LANES // 2):
-        low, high = interleave(get(source, row), get(source, row + LANES // 2))
+        low, high = interleave(get(source, row), get(source, row + LANES // 2), by_fours)
         put(target, 2 * row, low)
         put(target, 2 * row + 1, high)
 
 
 @njit(forceinline=True)
 def _transpose(square: np.ndarray, spare: np.ndarray) -> None:
-    """Four perfect shuffles of 16 x 16 floats are a transpose."""
-    for _ in range(2):
-        _shuffle(square, spare)
-        _shuffle(spare, square)
+    """Two perfect shuffles transpose the blocks of 4 x 4 floats, and two more each block."""
+    _shuffle(square, spare, True)
+    _shuffle(spare, square, True)
+    _shuffle(square, spare, False)
+    _shuffle(spare, square, False)
 
 
 @njit(forceinline=True)
@@ -119,5 +120,5 @@ def take_totals(tile: np.ndarray, first: int, stride: int) -> Vector:
 @njit(forceinline=True)
 def _halve(sums: np.ndarray, half: int) -> None:
     for row in range(half):
-        low, high = interleave(get(sums, row), get(sums, row + half))
+        low, high = interleave(get(sums, row), get(sums, row + half), half >= 4)
         put(sums, row, low + high)

@@ -44,9 +44,6 @@ class ScanInputs(NamedTuple):
         """`tokens` with their axes in the order of memory; or, from that, back again."""
         return tokens.permute(1, 0, 3, 2) if self.channels_first else tokens
 
-    def new_tokens(self, like: Tensor, dtype: torch.dtype) -> Tensor:
-        return self.memory_view(like.new_empty(self.memory_view(like).shape, dtype=dtype))
-
     def visiting_order(self) -> Tensor:
         if self.order is not None:
             return self.order.contiguous()

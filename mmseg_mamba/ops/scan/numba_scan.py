@@ -6,6 +6,8 @@ they work on one tile, the next is fetched.
 """
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -69,7 +71,7 @@ def _forward_job(
     job: int, settings: Settings, inputs: Arrays, outputs: Arrays, scratch: Arrays
 ) -> None:
     parts, softplus, transposed = settings
-    x, delta, A, B, C, D, bias, order = inputs
+    x, delta, A, B, C, D, bias, orders = inputs
     y, states = outputs
     chunk_B, chunk_C = scratch
     _, batch, _, size, channels = states.shape
@@ -77,11 +79,12 @@ def _forward_job(
     x, delta = _sequence(x, transposed, k, b), _sequence(delta, transposed, k, b)
     B, C = _sequence(B, transposed, k, b), _sequence(C, transposed, k, b)
     y, states = _sequence(y, transposed, k, b), states[k, b]
+    order = orders[k % len(orders)]
     steps, drives, outs = stack_tile(CHUNK), stack_tile(CHUNK), stack_tile(CHUNK)
     rates, hs = stack_tile(AHEAD), stack_tile(AHEAD)
 
-    for chunk in range((order.shape[1] + CHUNK - 1) // CHUNK):
-        tokens = order[k, chunk * CHUNK : (chunk + 1) * CHUNK]
+    for chunk in range((len(order) + CHUNK - 1) // CHUNK):
+        tokens = order[chunk * CHUNK : (chunk + 1) * CHUNK]
         count = len(tokens)
         read_scalars(B, transposed, tokens, chunk_B)
         read_scalars(C, transposed, tokens, chunk_C)
@@ -95,7 +98,7 @@ def _forward_job(
             for t in range(count):
                 put(drives, t, get(outs, t) * get(steps, t))
                 put(outs, t, get(outs, t) * skip)
-            coming, coming_c = _next_tile(order[k], chunk, 1, c, first, stop)
+            coming, coming_c = _next_tile(order, chunk, 1, c, first, stop)
             for n in range(0, size, AHEAD):
                 prefetch_rows((x, delta, y), transposed, coming, coming_c, n, AHEAD, size)
                 _read_states(A[k], n, AHEAD, c, width, rates)
@@ -110,7 +113,7 @@ def _backward_job(
     job: int, settings: Settings, inputs: Arrays, saved: Arrays, grads: Arrays, scratch: Arrays
 ) -> None:
     parts, softplus, transposed = settings
-    x, delta, A, B, C, D, bias, order = inputs
+    x, delta, A, B, C, D, bias, orders = inputs
     states, dy = saved
     dx, ddelta, dA, dB, dC, dD, dbias = grads
     chunk_B, chunk_C, lanes_dB, lanes_dC, from_later = scratch
@@ -122,6 +125,7 @@ def _backward_job(
     dy, states = _sequence(dy, transposed, k, b), states[k, b]
     dA, dD, dbias = dA[k, b], dD[k, b], dbias[k, b]
     dB, dC = dB[job % parts, k, b], dC[job % parts, k, b]
+    order = orders[k % len(orders)]
     xs, dys, steps = stack_tile(CHUNK), stack_tile(CHUNK), stack_tile(CHUNK)
     slopes, drives = stack_tile(CHUNK), stack_tile(CHUNK)
     dsteps, ddrives = stack_tile(CHUNK), stack_tile(CHUNK)
@@ -129,7 +133,7 @@ def _backward_job(
     zero = splat(0.0)
 
     for chunk in range(len(states) - 1, -1, -1):
-        tokens = order[k, chunk * CHUNK : (chunk + 1) * CHUNK]
+        tokens = order[chunk * CHUNK : (chunk + 1) * CHUNK]
         count = len(tokens)
         read_scalars(B, transposed, tokens, chunk_B)
         read_scalars(C, transposed, tokens, chunk_C)
@@ -144,7 +148,7 @@ def _backward_job(
                 put(dsteps, t, zero)
                 put(ddrives, t, zero)
 
-            coming, coming_c = _next_tile(order[k], chunk, -1, c, first, stop)
+            coming, coming_c = _next_tile(order, chunk, -1, c, first, stop)
             for n in range(0, size, BACK):
                 prefetch_rows(
                     (x, delta, dy, dx, ddelta), transposed, coming, coming_c, n, BACK, size
@@ -204,16 +208,6 @@ def _backward(jobs: int, settings: Settings, inputs: Arrays, saved: Arrays, grad
         _backward_job(np.int64(job), settings, inputs, saved, grads, scratch)
 
 
-def _arrays(inputs: ScanInputs, *tokens: Tensor) -> Arrays:
-    return as_arrays(*map(inputs.memory_view, tokens))
-
-
-def _kernel_inputs(inputs: ScanInputs) -> Arrays:
-    x, delta, B, C = _arrays(inputs, inputs.x, inputs.delta, inputs.B, inputs.C)
-    A, D, bias = as_arrays(inputs.A.mT, inputs.D, inputs.bias)
-    return x, delta, A, B, C, D, bias, inputs.visiting_order().numpy()
-
-
 def _channel_parts(sequences: int, channels: int, threads: int) -> int:
     """Into how many ranges to cut the channels, so that every thread gets an equal share."""
     if sequences >= 8 * threads:
@@ -221,36 +215,72 @@ def _channel_parts(sequences: int, channels: int, threads: int) -> int:
     return min(threads // math.gcd(sequences, threads), math.ceil(channels / LANES))
 
 
-def forward(
-    inputs: ScanInputs, softplus: bool, every_chunk: bool, y: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
-    """`y` may be a contiguous float32 `delta`, since each tile is read before it is written."""
-    directions, batch, _, channels = inputs.delta.shape
-    y = inputs.new_tokens(inputs.delta, torch.float32) if y is None else y
-    states = inputs.new_states(every_chunk)
-    outputs = (*_arrays(inputs, y), states.numpy())
-    with torch_threads() as threads:
-        parts = _channel_parts(directions * batch, channels, threads)
-        if inputs.channels_first:  # each channel is a stream, and the prefetcher follows only a few
-            parts = math.ceil(channels / LANES)
-        settings = (parts, softplus, inputs.channels_first)
-        _forward(directions * batch * parts, settings, _kernel_inputs(inputs), outputs)
-    return y, states
+class Plan:
+    """Scans tensors with the shapes of these. See `contract.Plan`.
 
+    A torch call takes as long as a few tokens' scan, so the views are NumPy's where they can be.
+    """
 
-def backward(
-    inputs: ScanInputs, softplus: bool, states: Tensor, grad_y: Tensor
-) -> tuple[Tensor, ...]:
-    directions, batch, _, size, channels = states.shape
-    dx, ddelta = (inputs.new_tokens(inputs.delta, torch.float32) for _ in range(2))
-    # Jobs write their own partial sums, so the result does not depend on their timing.
-    dA = states.new_zeros((directions, batch, size, channels))
-    dD, dbias = (states.new_zeros((directions, batch, channels)) for _ in range(2))
-    saved = (*as_arrays(states), *_arrays(inputs, grad_y))
-    with torch_threads() as threads:
-        parts = _channel_parts(directions * batch, channels, threads)
-        dB, dC = (states.new_empty((parts, *inputs.B.shape)) for _ in range(2))
-        grads = _arrays(inputs, dx, ddelta) + as_arrays(dA, dB, dC, dD, dbias)
-        settings = (parts, softplus, inputs.channels_first)
-        _backward(directions * batch * parts, settings, _kernel_inputs(inputs), saved, grads)
-    return dx, ddelta, dA.sum(1).mT, dB.sum(0), dC.sum(0), dD.sum(1), dbias.sum(1)
+    def __init__(self, tensors: Sequence[Any], channels_first: bool, softplus: bool) -> None:
+        inputs = ScanInputs.viewing(tensors, channels_first)
+        self.channels_first, self.softplus = channels_first, softplus
+        self.directions, self.batch, self.length, self.channels = inputs.delta.shape
+        self.state = inputs.A.shape[-1]
+        self.shares_x = len(inputs.x) < self.directions
+        self.shapes = [(inputs.memory_view(t) if t.ndim == 4 else t).shape for t in inputs[:7]]
+
+    def forward(
+        self, tensors: Sequence[Any], every_chunk: bool, y: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """`y` may be a contiguous float32 `delta`, since each tile is read before it is written."""
+        x, delta, A, *_ = tensors
+        sequences, chunks = self.directions * self.batch, math.ceil(self.length / CHUNK)
+        y = A.new_empty(delta.shape) if y is None else y
+        kept = chunks if every_chunk else 1
+        states = A.new_empty(self.directions, self.batch, kept, self.state, self.channels)
+        outputs = self._as_tokens(y), states.numpy()
+        with torch_threads() as threads:
+            parts = _channel_parts(sequences, self.channels, threads)
+            if self.channels_first:  # each channel is a stream, and the prefetcher follows few
+                parts = math.ceil(self.channels / LANES)
+            settings = parts, self.softplus, self.channels_first
+            _forward(sequences * parts, settings, self._arrays(tensors), outputs)
+        return y.to(x.dtype), states.mT
+
+    def backward(self, tensors: Sequence[Any], states: Tensor, dy: Tensor) -> list[Tensor]:
+        _, delta, A, *_ = tensors
+        directions, batch, channels = self.directions, self.batch, self.channels
+        if not self.channels_first and dy.stride(0) == 0:
+            dy = dy[:1]  # the directions were summed: don't copy their gradient for each
+        saved_states, saved_dy = as_arrays(states.mT, dy)
+        saved = saved_states, saved_dy.reshape(-1, *self.shapes[1][1:])
+        dx, ddelta = A.new_empty(delta.shape), A.new_empty(delta.shape)
+        # Jobs write their own partial sums, so the result does not depend on their timing.
+        dA = np.zeros((directions, batch, self.state, channels), np.float32)
+        dD, dbias = np.zeros((2, directions, batch, channels), np.float32)
+        with torch_threads() as threads:
+            parts = _channel_parts(directions * batch, channels, threads)
+            dB, dC = np.empty((2, parts, directions, batch, self.length, self.state), np.float32)
+            grads = self._as_tokens(dx), self._as_tokens(ddelta), dA, dB, dC, dD, dbias
+            settings = parts, self.softplus, self.channels_first
+            _backward(directions * batch * parts, settings, self._arrays(tensors), saved, grads)
+        axes = (1, 0, 3, 2) if self.channels_first else (0, 1, 2, 3)
+        with np.errstate(all="ignore"):  # a loss scaler's infinities are expected
+            dB, dC = (each.sum(0).transpose(axes) for each in (dB, dC))
+            totals = dA.sum(1).swapaxes(1, 2), dB, dC, dD.sum(1), dbias.sum(1)
+        gradients = [dx.sum(0, keepdim=True) if self.shares_x else dx, ddelta]
+        for total, given in zip(totals, tensors[2:], strict=False):
+            gradients.append(torch.from_numpy(total.copy().reshape(given.shape)))
+        return [each.to(given.dtype) for each, given in zip(gradients, tensors, strict=False)]
+
+    def _as_tokens(self, result: Tensor) -> np.ndarray:
+        return result.numpy().reshape(self.shapes[1])
+
+    def _arrays(self, tensors: Sequence[Any]) -> Arrays:
+        *floats, order = tensors
+        x, delta, A, B, C, D, bias = map(np.ndarray.reshape, as_arrays(*floats), self.shapes)
+        if order is None:
+            orders = np.arange(self.length, dtype=np.int64)[None]
+        else:
+            orders = order.contiguous().numpy()
+        return x, delta, A.swapaxes(1, 2).copy(), B, C, D, bias, orders
