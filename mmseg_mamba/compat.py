@@ -6,12 +6,13 @@ import importlib
 import importlib.util
 import os
 import pickle
+import sys
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -59,6 +60,32 @@ def _compiled_ops_optional() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _imported_at_first_use(name: str) -> Iterator[None]:
+    """Give whatever imports `name` meanwhile a stand-in, which imports it once it is used."""
+    if name in sys.modules or importlib.util.find_spec(name) is None:
+        yield
+        return
+    stand_in: Any = ModuleType(name)
+
+    def withdraw() -> None:
+        if sys.modules.get(name) is stand_in:
+            del sys.modules[name]
+
+    def attribute(wanted: str) -> Any:
+        if wanted == "__file__":  # `inspect` asks every module for it
+            raise AttributeError(wanted)
+        withdraw()
+        return getattr(importlib.import_module(name), wanted)
+
+    stand_in.__getattr__ = attribute
+    sys.modules[name] = stand_in
+    try:
+        yield
+    finally:
+        withdraw()
+
+
 def _check_mmcv() -> None:
     try:
         importlib.import_module("mmseg")
@@ -73,7 +100,8 @@ def _import_mmseg() -> None:
     # Their import warns of deprecations in torch, which no user of ours can act on.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        with _compiled_ops_optional():
+        # timm would be a quarter of every command's start, with torchvision and torch's compiler.
+        with _compiled_ops_optional(), _imported_at_first_use("timm"):
             _check_mmcv()
             importlib.import_module("mmseg.utils").register_all_modules(init_default_scope=False)
 

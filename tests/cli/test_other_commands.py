@@ -59,6 +59,16 @@ def test_python_gives_none_of_the_advice_that_the_command_hides(trained):
     assert shell(sys.executable, "-c", program) == ""
 
 
+def test_slow_libraries_are_imported_only_when_used():
+    program = """
+import sys, mmseg_mamba.cli
+print(*{"timm", "torchvision", "numba", "rasterio", "av"} & set(sys.modules))
+from mmseg.models import TIMMBackbone
+print(TIMMBackbone("test_resnet", pretrained=False).timm_model.feature_info.channels()[0])
+"""
+    assert shell(sys.executable, "-c", program) == "\n32\n"
+
+
 def test_a_hub_timeout_is_cut_to_what_a_socket_can_wait(monkeypatch):
     monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "1500000000")
     monkeypatch.setenv("HF_HUB_DOWNLOAD_TIMEOUT", "300")
