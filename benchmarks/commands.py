@@ -1,8 +1,8 @@
 """Each command, from the shell and as a function, on a small input and on a tenfold one.
 
-Give a `model.pth` of a camera's frames, the folder that it was trained on, with 900 images or more
-and a `dataset.yaml`, and a scene with named bands to repeat. Each time is of one run with an empty
-cache. The function has been called before.
+Give the `model.pth` of a tested run on a camera's frames, the folder that it was trained on, with
+900 images or more and a `dataset.yaml`, and a scene with named bands to repeat. Each time is of one
+run with an empty cache. The function has been called before.
 """
 
 import argparse
@@ -49,6 +49,9 @@ def write_inputs(model: Path, data: Path, example: Path, scale: int) -> dict[str
     side = round(2500 * scale**0.5)
     write_scene(Path("rgb.tif"), sample.image, side)
     prepare(Path(), example, side)
+    runs = [shutil.copytree(model.parent, f"runs/{number}") for number in range(2 * scale)]
+    steps = {"train_cfg.max_iters": 10 * scale}
+    exported = {"out": OUT / "a.onnx", "size": [round(8 * scale**0.5) * 32] * 2}
     maps, out = ["maps/product.tif", "later.tif"], {"out": OUT}
     return {
         "`predict`, photos": ("predict", [model, "photos"], out),
@@ -57,6 +60,9 @@ def write_inputs(model: Path, data: Path, example: Path, scale: int) -> dict[str
         "`predict`, RGB scene": ("predict", [model, "rgb.tif"], out),
         "`predict water-index`": ("predict", ["water-index", "product"], out),
         "`check`": ("check", ["data"], {"sheet": OUT / "a.png"}),
+        "`train`": ("train", [], {"data": "data", "work_dir": OUT, "cfg_options": steps}),
+        "`export`": ("export", [model], exported),
+        "`compare`": ("compare", [runs], {"out": OUT / "a.html"}),
         "`test`": ("test", [model], {"data": "data", "split": "all", "work_dir": OUT}),
         "`tile`": ("tile", ["product"], out | {"labels": maps[0]}),
         "`score`": ("score", maps[1:], {"labels": maps[0]}),
@@ -65,10 +71,18 @@ def write_inputs(model: Path, data: Path, example: Path, scale: int) -> dict[str
     }
 
 
+def as_words(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        return [f"{key}={each}" for key, each in value.items()]
+    if isinstance(value, list):
+        return [word for each in value for word in as_words(each)]
+    return [] if value is True else [str(value)]
+
+
 def in_shell(command: str, arguments: list[Any], options: dict[str, Any]) -> None:
-    words = [sys.executable, "-m", "mmseg_mamba", command, *map(str, arguments)]
+    words = [sys.executable, "-m", "mmseg_mamba", command, *as_words(arguments)]
     for name, value in options.items():
-        words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
+        words += [f"--{name.replace('_', '-')}", *as_words(value)]
     subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
 
 

@@ -1,18 +1,18 @@
 """The only place that adapts MMSeg, MMEngine or MMCV to current Python and torch, when imported."""
 
 import atexit
+import builtins
 import gc
 import importlib
 import importlib.util
 import os
 import pickle
-import sys
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -60,30 +60,26 @@ def _compiled_ops_optional() -> Iterator[None]:
         yield
 
 
+class _TimmAtFirstUse:
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(importlib.import_module("timm"), name)
+
+
 @contextmanager
-def _imported_at_first_use(name: str) -> Iterator[None]:
-    """Give whatever imports `name` meanwhile a stand-in, which imports it once it is used."""
-    if name in sys.modules or importlib.util.find_spec(name) is None:
+def _timm_deferred() -> Iterator[None]:
+    """MMSeg imports timm for one backbone, which would be a quarter of every command's start."""
+    usual = builtins.__import__
+
+    def deferring(name: str, *args: Any, **kwargs: Any) -> Any:
+        importer = (args[0] or {}).get("__name__") if name == "timm" and args else None
+        if importer == "mmseg.models.backbones.timm_backbone" and importlib.util.find_spec(name):
+            return _TimmAtFirstUse()
+        return usual(name, *args, **kwargs)
+
+    with mock.patch("builtins.__import__", deferring):
         yield
-        return
-    stand_in: Any = ModuleType(name)
-
-    def withdraw() -> None:
-        if sys.modules.get(name) is stand_in:
-            del sys.modules[name]
-
-    def attribute(wanted: str) -> Any:
-        if wanted == "__file__":  # `inspect` asks every module for it
-            raise AttributeError(wanted)
-        withdraw()
-        return getattr(importlib.import_module(name), wanted)
-
-    stand_in.__getattr__ = attribute
-    sys.modules[name] = stand_in
-    try:
-        yield
-    finally:
-        withdraw()
 
 
 def _check_mmcv() -> None:
@@ -100,8 +96,7 @@ def _import_mmseg() -> None:
     # Their import warns of deprecations in torch, which no user of ours can act on.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        # timm would be a quarter of every command's start, with torchvision and torch's compiler.
-        with _compiled_ops_optional(), _imported_at_first_use("timm"):
+        with _compiled_ops_optional(), _timm_deferred():
             _check_mmcv()
             importlib.import_module("mmseg.utils").register_all_modules(init_default_scope=False)
 

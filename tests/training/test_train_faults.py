@@ -119,10 +119,11 @@ def test_a_fine_tune_that_was_killed_early_starts_again(trained, watched, tmp_pa
     assert "100.0% of the weights" in capsys.readouterr().out
 
 
-def test_resuming_a_finished_run_leaves_its_files(watched, tmp_path):
+def test_resuming_a_finished_run_says_so_and_leaves_its_files(watched, tmp_path, capsys):
     work_dir = shutil.copytree(watched.work_dir, tmp_path / "run")
     written = (work_dir / "model.pth").stat().st_ino
     assert run(*watched.words, work_dir, "--resume") == 0
+    assert "has done all its 4 iterations" in capsys.readouterr().out
     assert kept(work_dir) == kept(watched.work_dir)
     assert (work_dir / "model.pth").stat().st_ino == written
 
