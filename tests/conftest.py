@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 from types import SimpleNamespace
@@ -25,6 +26,13 @@ from .helpers import TINY_CONFIG, WATER_YAML, make_folder, run
 def seeded_in_mmseg_scope():
     torch.manual_seed(0)
     init_default_scope("mmseg")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_garbage_collection():
+    """MMEngine collects garbage for each dataset, and would search all that is imported."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

@@ -4,9 +4,11 @@ import json
 import logging
 import warnings
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -129,6 +131,15 @@ def _gelu(x: Any, approximate: str = "none") -> Any:
     return op.Mul(op.Mul(x, op.Add(op.Erf(op.Div(x, 2**0.5)), 1.0)), 0.5)
 
 
+def _without_quadratic_rewrite() -> AbstractContextManager[Any]:
+    """onnxscript's rule for joining two slices searches the whole graph from each of its nodes."""
+    from onnxscript import rewriter
+
+    name = "_DEFAULT_REWRITE_RULES"
+    rules = tuple(rule for rule in getattr(rewriter, name, ()) if rule.name != "SlicesSplit")
+    return mock.patch.object(rewriter, name, rules, create=True)
+
+
 def trace(
     whole: nn.Module,
     images: Sequence[np.ndarray],
@@ -139,7 +150,7 @@ def trace(
     example = torch.from_numpy(np.stack(images))
     free = ({0: torch.export.Dim("batch")},) if len(images) > 1 else None
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with torch.no_grad(), warnings.catch_warnings():
+    with torch.no_grad(), warnings.catch_warnings(), _without_quadratic_rewrite():
         warnings.simplefilter("ignore")
         whole(example)  # works out the scan orders, which the trace takes as constants
         try:

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from mmseg_mamba import InputError, Predictor, export
+from mmseg_mamba.inference.export import _without_quadratic_rewrite
 from mmseg_mamba.inference.tile_plan import plan_tiles
 from mmseg_mamba.model_file import write_model
 from mmseg_mamba.ops.scan import onnx_scan
@@ -41,6 +42,14 @@ def test_every_network_exports_in_standard_operators(name, tmp_path):
     masks = [Predictor(tmp_path / f"model.{kind}", "cpu")(image) for kind in ("onnx", "pth")]
     assert (masks[0] == masks[1]).mean() >= 0.999
     assert model.graph.input[0].type.tensor_type.shape.dim[0].dim_param == "batch"
+
+
+def test_no_rewrite_searches_the_whole_graph_from_each_node():
+    from onnxscript import rewriter
+
+    with _without_quadratic_rewrite():
+        patterns = [rule._target_pattern for rule in rewriter._DEFAULT_REWRITE_RULES]
+    assert patterns and all(pattern.has_single_output_node for pattern in patterns)
 
 
 def test_the_graph_takes_raw_pictures_of_any_size_and_names_its_classes(exported, trained):
