@@ -15,7 +15,6 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stderr, redirect_stdout
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -91,42 +90,43 @@ def in_python(command: str, arguments: list[Any], options: dict[str, Any]) -> No
         getattr(mmseg_mamba, command)(*arguments, **options)
 
 
-def seconds_of(call: Callable[[], None]) -> float:
+def seconds_of(way: Callable[..., None], folder: Path, call: Call) -> float:
+    os.chdir(folder)
     shutil.rmtree(OUT, ignore_errors=True)
     os.environ["MMSEG_MAMBA_CACHE"] = tempfile.mkdtemp(dir=".")
     start = time.perf_counter()
-    call()
+    way(*call)
     return time.perf_counter() - start
 
 
-def rows(model: Path, data: Path, example: Path, scratch: Path) -> Iterator[list[str]]:
-    folders = {scale: scratch / str(scale) for scale in (1, 10)}
-    for scale, folder in folders.items():
-        folder.mkdir()
+def rows(given: argparse.Namespace, scratch: Path) -> Iterator[list[str]]:
+    small, tenfold = calls = {}, {}
+    for scale, own in zip((1, 10), calls, strict=True):
+        (folder := scratch / str(scale)).mkdir()
         os.chdir(folder)
-        calls = write_inputs(model, data, example, scale)
-    for name, call in calls.items():
-        os.chdir(folders[1])
-        seconds_of(partial(in_python, *call))
-        times = []
-        for way in in_shell, in_python:
-            for folder in folders.values():
-                os.chdir(folder)
-                times.append(seconds_of(partial(way, *call)))
-        yield [name, "{:.1f}, {:.1f}".format(*times), "{2:.1f}, {3:.1f}".format(*times)]
+        for name, call in write_inputs(given.model, given.data, given.scene, scale).items():
+            own[name] = folder, call
+    for name, (_, (command, *_)) in small.items():
+        if given.only and command not in given.only:
+            continue
+        seconds_of(in_python, *small[name])
+        cells = (
+            f"{seconds_of(way, *small[name]):.1f}, {seconds_of(way, *tenfold[name]):.1f}"
+            for way in (in_shell, in_python)
+        )
+        yield [name, *cells]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in "model", "data", "scene":
         parser.add_argument(name, type=lambda text: Path(text).resolve())
+    parser.add_argument("--only", nargs="+", metavar="COMMAND")
     given = parser.parse_args()
     quieten_libraries()
     header = ["Command", "From the shell, s: small, tenfold", "As a function"]
     with tempfile.TemporaryDirectory() as scratch:
-        print_table(
-            hardware("cpu"), header, rows(given.model, given.data, given.scene, Path(scratch))
-        )
+        print_table(hardware("cpu"), header, rows(given, Path(scratch)))
 
 
 if __name__ == "__main__":

@@ -35,6 +35,10 @@ def quick_garbage_collection():
     gc.freeze()
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # or Triton would report its objects as leaked
+
+
 @pytest.fixture
 def real_data():
     if not os.environ.get("MMSEG_MAMBA_DATA"):

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+import torch
 from mmengine.logging import MMLogger
 
 from .errors import InputError
@@ -33,12 +34,15 @@ def quieten_libraries() -> None:
 def keep_imported_objects() -> None:
     """Exclude the libraries' objects from garbage collection, which would search them in vain."""
     gc.freeze()
-    atexit.register(_release_triton)
+    atexit.register(_release_triton, "triton" in sys.modules)
 
 
-def _release_triton() -> None:
-    """From 3.9, Triton prints a long report on any of its objects that outlive Python."""
-    if "triton" in sys.modules:
+def _release_triton(was_frozen: bool) -> None:
+    """From 3.9, Triton prints a long report on any of its objects that outlive Python.
+
+    Unfreezing adds seconds to the exit, so it is for where a frozen object may hold one of them.
+    """
+    if "triton" in sys.modules and (was_frozen or torch.cuda.is_initialized()):
         gc.unfreeze()
 
 

@@ -3,6 +3,7 @@ import json
 import os
 import sys
 
+import pytest
 from PIL import Image
 from rich.console import Console
 
@@ -50,8 +51,11 @@ def test_progress_shows_the_time_left(monkeypatch):
     assert shown.getvalue() == "Iteration 11/100  loss 1  0:01:29 left\n"
 
 
-def test_a_command_prints_nothing_as_python_exits():
-    assert shell(sys.executable, "-m", "mmseg_mamba", "--version") == f"{__version__}\n"
+@pytest.mark.parametrize("program", ["import triton; {}", "try: {}\nfinally: import triton"])
+def test_a_command_prints_nothing_as_python_exits(program):
+    pytest.importorskip("triton")
+    command = "__import__('runpy').run_module('mmseg_mamba', run_name='__main__')"
+    assert shell(sys.executable, "-c", program.format(command), "--version") == f"{__version__}\n"
 
 
 def test_python_gives_none_of_the_advice_that_the_command_hides(trained):
