@@ -170,18 +170,14 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 
 def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any, Any]:
-    """The address of `array[index]`, a mask of the first `count` lanes, and whether that is all.
-
-    Whole vectors go unmasked: without AVX-512, masked moves are many times slower on AMD's cores.
-    """
+    """The address of `array[index]`, `count`, and a mask of that many lanes."""
     array_kind, _, count_kind = signature.args[:3]
     address = _address(context, builder, signature, arguments)
     count = context.cast(builder, arguments[2], count_kind, types.int32)
     lanes = ir.Constant(_INTS, list(range(LANES)))
     mask = builder.icmp_signed("<", lanes, _broadcast(builder, count))
     stored = _FLOATS if array_kind.dtype == types.float32 else _HALVES
-    is_whole = builder.icmp_signed(">=", count, _INT(LANES))
-    return builder.bitcast(address, stored.as_pointer()), mask, is_whole
+    return builder.bitcast(address, stored.as_pointer()), count, mask
 
 
 def _is_addressable(array: Any, index: Any) -> bool:
@@ -198,16 +194,10 @@ def load(typing: Any, array: Any, index: Any, count: Any) -> Any:
     """`count` floats from `array[index]` onwards; the other lanes are zero."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address, mask, is_whole = _locate(context, builder, signature, arguments)
+        address, _, mask = _locate(context, builder, signature, arguments)
         kind, name = (_FLOATS, "f32") if array.dtype == types.float32 else (_HALVES, "i16")
         name = f"llvm.masked.load.v{LANES}{name}.p0"
-        result, zeros = cgutils.alloca_once(builder, kind), ir.Constant(kind, None)
-        with builder.if_else(is_whole, likely=True) as (whole, part):
-            with whole:
-                builder.store(builder.load(address, align=2), result)
-            with part:
-                builder.store(_call(builder, name, kind, address, _INT(2), mask, zeros), result)
-        loaded = builder.load(result)
+        loaded = _call(builder, name, kind, address, _INT(2), mask, ir.Constant(kind, None))
         if kind is _FLOATS:
             return loaded
         return builder.bitcast(builder.shl(builder.zext(loaded, _INTS), _ints(16)), _FLOATS)
@@ -220,13 +210,17 @@ def store(typing: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
     """Write the first `count` lanes to `array[index]` onwards."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address, mask, is_whole = _locate(context, builder, signature, arguments)
+        address, count, mask = _locate(context, builder, signature, arguments)
         values, name = arguments[3], "f32"
         if array.dtype == types.int16:  # to the nearest, with ties away from zero
             rounded = builder.add(builder.bitcast(values, _INTS), _ints(0x8000))
             values, name = builder.trunc(builder.lshr(rounded, _ints(16)), _HALVES), "i16"
         name = f"llvm.masked.store.v{LANES}{name}.p0"
-        with builder.if_else(is_whole, likely=True) as (whole, part):
+        # Without AVX-512 a masked store is slow on AMD's cores, so a whole vector goes unmasked.
+        unmasked = builder.icmp_signed(">=", count, _INT(LANES))
+        if "+avx512f" in context.codegen().magic_tuple()[2]:
+            unmasked = cgutils.false_bit
+        with builder.if_else(unmasked) as (whole, part):
             with whole:
                 builder.store(values, address, align=2)
             with part:
