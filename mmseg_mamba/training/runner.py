@@ -202,7 +202,7 @@ class SegRunner(Runner):
     def load_or_resume(self) -> None:
         """Save the config once loading, the last step that can refuse a run, has succeeded."""
         super().load_or_resume()
-        if self.iter >= self.max_iters:
+        if self.cfg.resume and self.iter >= self.max_iters:
             say(f"That run has done all its {self.max_iters} iterations, so none is left to train.")
         save_config(self.cfg, Path(self.work_dir))
 
