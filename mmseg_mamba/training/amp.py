@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from ..compat import native_half_types, usable_device
 from ..ops.dispatch import is_traced
+from ..utils.console import say
 from ..utils.errors import InputError
 
 
@@ -99,6 +100,14 @@ def use_mixed_precision(config: Config) -> None:
         wrapper.update(type="AmpOptimWrapper", dtype="bfloat16", loss_scale={"enabled": False})
     else:
         wrapper.update(type="AmpOptimWrapper", dtype="float16")
+
+
+def warn_if_emulated(config: Config) -> None:
+    if training_precision(config) != "float32" and not native_half_types(usable_device(None)):
+        say(
+            "Warning: this device has no 16-bit arithmetic that we know of, so mixed precision "
+            "may be many times slower than float32. Leave out --amp."
+        )
 
 
 def training_precision(config: Config) -> str:

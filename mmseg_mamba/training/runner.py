@@ -34,7 +34,7 @@ from ..ops import choose_backend
 from ..utils.console import ProgressMeter, say
 from ..utils.errors import InputError
 from ..utils.files import atomic_write
-from .amp import training_precision, use_mixed_precision, wants_mixed_precision
+from .amp import training_precision, use_mixed_precision, wants_mixed_precision, warn_if_emulated
 from .checkpoints import CarefulCheckpointHook, prepare_to_resume
 from .compile import compile_training
 from .cudnn import asks_for_cudnn_tuning, tuning_cudnn, wants_cudnn_tuning
@@ -166,6 +166,7 @@ class SegRunner(Runner):
             f"in {training_precision(self.cfg)}, {choose_backend(get_device())} scan. "
             f"Log: {self.logger.log_file}"
         )
+        warn_if_emulated(self.cfg)
         batch, intended = self.card.training["effective_batch"], self.cfg.get("effective_batch")
         if intended not in (None, batch):
             say(

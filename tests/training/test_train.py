@@ -108,6 +108,13 @@ def test_compile_keeps_the_weights_names(command, tmp_path):
     assert Predictor(tmp_path / "run/model.pth").classes == ["land", "water"]
 
 
+@pytest.mark.parametrize("native", [[], ["bfloat16"]])
+def test_amp_warns_where_it_is_emulated(command, native, monkeypatch, capsys):
+    monkeypatch.setattr("mmseg_mamba.training.amp.native_half_types", lambda device: native)
+    assert run(*command, "--amp") == 0
+    assert ("Leave out --amp" in capsys.readouterr().out) == (not native)
+
+
 def test_a_finished_run_is_not_overwritten(trained, data, capsys):
     before = snapshot(trained.work_dir)
     words = ["train", trained.config, "--data", data, "--work-dir", trained.work_dir]
