@@ -100,21 +100,22 @@ def seconds_of(way: Callable[..., None], folder: Path, call: Call) -> float:
 
 
 def rows(given: argparse.Namespace, scratch: Path) -> Iterator[list[str]]:
-    small, tenfold = calls = {}, {}
-    for scale, own in zip((1, 10), calls, strict=True):
-        (folder := scratch / str(scale)).mkdir()
+    inputs = {}
+    for scale in 1, 10:
+        folder = scratch / str(scale)
+        folder.mkdir()
         os.chdir(folder)
-        for name, call in write_inputs(given.model, given.data, given.scene, scale).items():
-            own[name] = folder, call
-    for name, (_, (command, *_)) in small.items():
-        if given.only and command not in given.only:
+        inputs[folder] = write_inputs(given.model, given.data, given.scene, scale)
+    small = scratch / "1"
+    for name, call in inputs[small].items():
+        if given.only and call[0] not in given.only:
             continue
-        seconds_of(in_python, *small[name])
-        cells = (
-            f"{seconds_of(way, *small[name]):.1f}, {seconds_of(way, *tenfold[name]):.1f}"
-            for way in (in_shell, in_python)
-        )
-        yield [name, *cells]
+        seconds_of(in_python, small, call)
+        row = [name]
+        for way in in_shell, in_python:
+            times = [seconds_of(way, folder, calls[name]) for folder, calls in inputs.items()]
+            row.append("{:.1f}, {:.1f}".format(*times))
+        yield row
 
 
 def main() -> None:
