@@ -176,10 +176,16 @@ def _find_config_bases_without_pkg_resources() -> None:
 def _find_our_config_bases() -> None:
     """Let a config inherit from "mmseg_mamba::auto/small.py"."""
     others = Config._get_cfg_path
+    mmsegs = Path(_package_spec("mmseg").origin).parent / ".mim/configs"
 
     def locate(base: str, filename: str) -> tuple[str, str | None]:
-        # With no scope: our configs name MMSeg's parts plainly.
-        return (str(ours), None) if (ours := shipped_base(base)) else others(base, filename)
+        if ours := shipped_base(base):
+            return str(ours), None  # with no scope: our configs name MMSeg's parts plainly
+        # MMEngine would come to the same file, after parsing the metafiles of all MMSeg's models.
+        scope, _, name = base.partition("::")
+        if scope == "mmseg" and (mmsegs / name).is_file():
+            return str(mmsegs / name), scope
+        return others(base, filename)
 
     Config._get_cfg_path = staticmethod(locate)  # type: ignore[method-assign]
 

@@ -83,3 +83,10 @@ def test_a_shipped_config_is_inherited_by_its_short_name(tmp_path, capsys):
     assert mine.model == shipped.model and len(dataset_of(mine.train_dataloader).pipeline) == 2
     config.write_text('_base_ = "mmseg_mamba::auto/smal.py"')
     assert "smal.py" in refusal(capsys, "train", config)
+
+
+def test_an_mmseg_base_is_found_without_parsing_the_metafiles(tmp_path, monkeypatch):
+    monkeypatch.delattr("mmengine.config.config._get_external_cfg_path")
+    (config := tmp_path / "mine.py").write_text(f"_base_ = '{MMSEGS}models/fast_scnn.py'")
+    model = load_config(config).model
+    assert (model.backbone.type, model._scope_) == ("FastSCNN", "mmseg")
