@@ -8,7 +8,9 @@ INSTALLED := .venv/installed
 demo: $(INSTALLED)
 	$(BIN)/mmseg-mamba demo
 
+# Many tests start Python, which may have been told to keep no bytecode of its own accord.
 test: $(INSTALLED)
+	$(BIN)/python -m compileall -q mmseg_mamba
 	$(BIN)/python -m pytest -q -n 2
 
 # Needs git, micromamba and a package index. `make test` has the quick part of it.

@@ -28,11 +28,12 @@ def seeded_in_mmseg_scope():
     init_default_scope("mmseg")
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(autouse=True)
 def quick_garbage_collection():
     """MMEngine collects garbage for each dataset, and would search all that is imported."""
     gc.collect()
     gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_unconfigure():

@@ -121,7 +121,8 @@ def build(kind, source):
     shutil.rmtree(source)
 
 
-def test_a_wheel(workspace, source, tmp_path):
+def test_a_wheel(workspace, source, tmp_path, monkeypatch):
+    monkeypatch.setenv("MMSEG_MAMBA_SCAN", "torch")  # the next test compiles the installed kernels
     build("wheel", source)
     (wheel,) = tmp_path.glob("*-py3-none-any.whl")
     workspace.pip("install", "--no-index", wheel)

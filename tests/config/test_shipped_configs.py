@@ -16,6 +16,7 @@ from ..datasets.test_loveda import make_loveda
 from ..helpers import make_folder
 
 SIZE = (64, 64)
+HEAVY = ("hybridseg/", "vmamba/", "baselines/pspnet", "baselines/deeplab", "baselines/unet")
 PAPERS = ("hymambanet", "ldmnet-s", "hybridseg")
 MAKERS = {
     "loveda": partial(make_loveda, count=6),
@@ -28,13 +29,13 @@ MAKERS = {
 }
 
 
-def shrink(config):
-    config.model.data_preprocessor.size = SIZE
+def shrink(config, size):
+    config.model.data_preprocessor.size = size
     config.train_dataloader.batch_size = 2
     for loader in loaders_of(config):
         loader.num_workers = 0
         for step in dataset_of(loader).pipeline:
-            step.update({key: SIZE for key in ("scale", "crop_size") if key in step})
+            step.update({key: size for key in ("scale", "crop_size") if key in step})
 
 
 @cache
@@ -72,7 +73,7 @@ def test_takes_a_training_step(name, tmp_path):
             assert step.get("resize_type", step["type"]) == "AlignedResize"
     make = next((make for key, make in MAKERS.items() if f"_{key}-" in name), make_folder)
     use_data(config, [str(make(tmp_path / "data"))])
-    shrink(config)
+    shrink(config, (32, 32) if name.startswith(HEAVY) else SIZE)
     if config.model.backbone.get("pretrained"):
         config.model.backbone.pretrained = None  # see test_mobilenetv2.py and test_timm_encoder.py
     config.work_dir = str(tmp_path / "run")

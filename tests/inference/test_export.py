@@ -31,6 +31,13 @@ def exported(trained, tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="module")
+def exported_tiled(trained_on_crops, tmp_path_factory):
+    path = tmp_path_factory.mktemp("tiled") / "model.onnx"
+    export(trained_on_crops.model, out=path)
+    return path
+
+
 @pytest.mark.parametrize("name", OURS)
 def test_every_network_exports_in_standard_operators(name, tmp_path):
     write_model(tmp_path / "model.pth", *random_model(name, (50, 67)))
@@ -61,9 +68,10 @@ def test_the_graph_takes_raw_pictures_of_any_size_and_names_its_classes(exported
         assert (mask[0] == Predictor(trained.model, precision="float32")(image)).mean() >= 0.999
 
 
-def test_a_tiled_models_graph_takes_batches_of_tiles_but_no_whole_frame(trained_on_crops, tmp_path):
-    export(trained_on_crops.model, out=tmp_path / "model.onnx")
-    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+def test_a_tiled_models_graph_takes_batches_of_tiles_but_no_whole_frame(
+    trained_on_crops, exported_tiled
+):
+    session = onnxruntime.InferenceSession(exported_tiled)
     tiles = np.stack([scene(seed, (32, 32))[0] for seed in range(4)])
     (masks,) = session.run(["mask"], {"image": tiles.astype(np.float32)})
     assert (masks == Predictor(trained_on_crops.model, precision="float32")(tiles)).mean() >= 0.999
@@ -83,9 +91,8 @@ def test_a_fixed_shape_graph_does_not_grow_with_the_sequence(trained, tmp_path):
     assert [side.dim_value for side in sides] == [1, 1024, 1280, 3]
 
 
-def test_predict_tiles_photos_and_scenes_with_it(trained_on_crops, tmp_path):
-    model, pixels = tmp_path / "model.onnx", photo_of(water_of(PONDS))[:70, :90]
-    assert run("export", trained_on_crops.model, "--out", model) == 0
+def test_predict_tiles_photos_and_scenes_with_it(trained_on_crops, exported_tiled, tmp_path):
+    model, pixels = exported_tiled, photo_of(water_of(PONDS))[:70, :90]
     plain = Predictor(trained_on_crops.model, precision="float32")
     assert np.array_equal(Predictor(model)(pixels[:20, :9]), plain(pixels[:20, :9]))
     pixels[:9] = 0

@@ -1,3 +1,6 @@
+import dataclasses
+import importlib.util
+import os
 import sys
 from typing import NamedTuple
 
@@ -26,6 +29,31 @@ def fresh_choices(monkeypatch):
     _forget_choices()
     yield
     _forget_choices()
+
+
+@pytest.fixture(autouse=True)
+def quick_interpreter(monkeypatch):
+    """Triton's interpreter patches its language at each call of a helper. Once a launch will do."""
+    if not os.environ.get("TRITON_INTERPRET") or not importlib.util.find_spec("triton"):
+        return
+    from triton.runtime import interpreter
+
+    usual, launch, scopes = interpreter._patch_lang, interpreter.GridExecutor.__call__, {}
+
+    def patch_once(function):
+        if function.__module__ not in scopes:
+            scopes[function.__module__] = usual(function)
+        return scopes[function.__module__]
+
+    def launch_afresh(*arguments, **options):
+        scopes.clear()
+        return launch(*arguments, **options)
+
+    monkeypatch.setattr(interpreter, "_patch_lang", patch_once)
+    monkeypatch.setattr(interpreter.GridExecutor, "__call__", launch_afresh)
+    # What it computes to find overflows is thrown away, unless it is debugging.
+    options = dataclasses.replace(interpreter.interpreter_builder.options, sanitize_overflow=False)
+    monkeypatch.setattr(interpreter.interpreter_builder, "options", options)
 
 
 @pytest.fixture
