@@ -77,10 +77,7 @@ def _blocks(
             [(plan.rows.starts[0], plan.columns.starts[0], next(tiles))]
         )
     else:
-        # One layout, with the channels first, in which the weights multiply fastest.
-        full = (
-            resize_to(tile[None], size, backend.align_corners)[0].contiguous() for tile in tiles
-        )
+        full = (_upsampled(backend, tile, size)[0] for tile in tiles)
         blocks = blend(
             plan.rows, plan.columns, full, partial(torch.as_tensor, device=backend.device)
         )
@@ -89,8 +86,7 @@ def _blocks(
         shape = size if plan.tile_count == 1 else tuple(logits.shape[1:])
         layers = [_classes(backend, logits, shape)]
         if extra:
-            upsampled = resize_to(logits[None], shape, backend.align_corners)
-            chances = class_probabilities(upsampled)[0].cpu()
+            chances = class_probabilities(_upsampled(backend, logits, shape))[0].cpu()
             if extra == "confidence":
                 chosen = chances.gather(0, torch.from_numpy(layers[0])[None].long())[0]
                 chances = (100 * chosen).round().to(torch.uint8)
@@ -100,6 +96,11 @@ def _blocks(
             for layer in layers:
                 layer[..., missing[: shape[0], : shape[1]]] = IGNORED if layer.ndim == 2 else np.nan
         yield Block(top, left, layers)
+
+
+def _upsampled(backend: InferenceBackend, logits: Tensor, size: tuple[int, ...]) -> Tensor:
+    """A batch of one, channels first: so it is resized, blended and normalised fastest."""
+    return resize_to(logits.contiguous()[None], size, backend.align_corners)
 
 
 def _tile_logits(
