@@ -3,8 +3,10 @@
 from typing import Any, ClassVar
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ...ops import choose_backend
 from ...ops.cpu.onednn import has_onednn
 
 
@@ -69,6 +71,30 @@ class _OneDnnConvolution(FusedConvolution):
         return self.convolve(self.laid_out(x), packed[1], self.bias, *self.geometry, *activation)
 
 
+class _Avx2Convolution(_OneDnnConvolution):
+    """Takes Winograd's way where it can. oneDNN's is limited by the multiplications there."""
+
+    _AFTERWARDS = {"hardtanh": F.relu6, "gelu": F.gelu, "sigmoid": torch.sigmoid}
+
+    def __init__(self, conv: nn.Conv2d, dtype: torch.dtype) -> None:
+        from ...ops.cpu.winograd import Winograd  # here, since importing Numba is slow
+
+        super().__init__(conv, dtype)
+        self.winograd = Winograd(conv) if Winograd.suits(conv) else None
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if not (self.winograd and self.winograd.repays(*x.shape[2:])):
+            return super().__call__(x)
+        name = self.activation and self.activation[0]
+        out = self.winograd(x, relu=name == "relu")
+        return self._AFTERWARDS[name](out) if name in self._AFTERWARDS else out
+
+    def plus(self, x: Tensor, addend: Tensor, relu: bool = False) -> Tensor:
+        if self.winograd and self.winograd.repays(*x.shape[2:]):
+            return self.winograd(x, addend, relu)
+        return super().plus(x, addend, relu)
+
+
 class _CudnnConvolution(FusedConvolution):
     """Calls cuDNN's fused kernels. Eager torch casts, adds and activates in a kernel each."""
 
@@ -116,6 +142,12 @@ def fused_convolution_type(
     if device.type == "cuda":
         usable = torch.backends.cudnn.enabled and torch.backends.cudnn.is_available()
         return _CudnnConvolution if usable and torch.version.hip is None else None
-    if device.type == "cpu" and has_onednn():
-        return _OneDnnConvolution if has_onednn(dtype) else FusedConvolution
-    return None
+    if device.type != "cpu" or not has_onednn():
+        return None
+    if dtype == torch.float32 and _has_only_avx2() and choose_backend(device) == "numba":
+        return _Avx2Convolution
+    return _OneDnnConvolution if has_onednn(dtype) else FusedConvolution
+
+
+def _has_only_avx2() -> bool:
+    return torch.backends.cpu.get_cpu_capability() == "AVX2"

@@ -16,6 +16,9 @@ from ...utils.errors import InputError
 _ONE_AT_A_TIME = threading.Lock()
 _launched_in: list[int] = []  # the id of the process in which Numba's threads were started
 
+# Reference counts are calls in the middle of loops. Without them a function can allocate nothing.
+uncounted = numba.njit(error_model="numpy", _nrt=False)
+
 
 def kernel(**options: Any) -> Callable[[Any], Any]:
     """`numba.njit`, cached on disk if there is a folder that can be written."""

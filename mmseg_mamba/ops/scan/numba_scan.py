@@ -14,11 +14,11 @@ import torch
 from numba import njit, prange
 from torch import Tensor
 
-from ..cpu.numba_bridge import as_arrays, kernel, torch_threads
+from ..cpu.numba_bridge import as_arrays, kernel, torch_threads, uncounted
 from ..cpu.simd import LANES, fma, get, load, new_tile, prefetch, put, splat, stack_tile, store
 from ..cpu.token_io import prefetch_rows, read_scalars, read_tile, take_totals, write_tile
 from .contract import CHUNK, ScanInputs
-from .numba_sweeps import AHEAD, APART, BACK, make_steps, sweep_ahead, sweep_back, uncounted
+from .numba_sweeps import AHEAD, APART, BACK, make_steps, sweep_ahead, sweep_back
 
 Arrays = tuple[np.ndarray, ...]
 Settings = tuple[int, bool, bool]  # channel parts, softplus, transposed

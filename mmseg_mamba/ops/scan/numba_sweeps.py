@@ -7,6 +7,7 @@ and `C` start at the first one's row of `CHUNK` numbers; all other arrays are ti
 import numpy as np
 from numba import njit
 
+from ..cpu.numba_bridge import uncounted
 from ..cpu.simd import (
     LOG2_E,
     Vector,
@@ -26,9 +27,6 @@ from .contract import CHUNK
 AHEAD, BACK = 4, 2  # states in a forward sweep, and in a backward one
 APART = CHUNK + 1  # rows from one state to the next; a power of two would crowd one cache set
 _KEPT = CHUNK * BACK
-
-# Reference counts are calls in the middle of loops. Without them a function can allocate nothing.
-uncounted = njit(error_model="numpy", _nrt=False)
 
 
 @njit(forceinline=True)
