@@ -60,6 +60,7 @@ class TorchBackend:
         if precision not in PRECISIONS or (precision == "float16" and device.type != "cuda"):
             raise InputError(f"The precision can't be {precision!r} here; see {PRECISIONS}.")
         _avoid_parents_threads()
+        _keep_maps_on_the_heap()
         self.card, self.weights, self.source, self.device = card, weights, str(source), device
         self.asked, self.optimize = precision, optimize
         self.plain = load_network(card, weights, source).to(device)
@@ -146,6 +147,14 @@ def _avoid_parents_threads() -> None:
         _first_process.append(os.getpid())
     elif _first_process[0] != os.getpid():
         torch.set_num_threads(1)
+
+
+def _keep_maps_on_the_heap() -> None:
+    """glibc gives memory back, to be faulted in again, until it has seen a block this large freed.
+
+    It learns from none above 32 MiB.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 def _logits_in(precision: str, network: EncoderDecoder, inputs: Tensor) -> Tensor:
