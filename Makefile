@@ -8,7 +8,7 @@ INSTALLED := .venv/installed
 demo: $(INSTALLED)
 	$(BIN)/mmseg-mamba demo
 
-# Many tests start Python, which may have been told to keep no bytecode of its own accord.
+# Under PYTHONDONTWRITEBYTECODE, each Python that a test starts would compile the package again.
 test: $(INSTALLED)
 	$(BIN)/python -m compileall -q mmseg_mamba
 	$(BIN)/python -m pytest -q -n 2
