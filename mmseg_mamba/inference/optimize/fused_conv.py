@@ -72,9 +72,9 @@ class _OneDnnConvolution(FusedConvolution):
 
 
 class _Avx2Convolution(_OneDnnConvolution):
-    """Takes Winograd's way where it can. oneDNN's is limited by the multiplications there."""
+    """Uses Winograd's method where it can, since on AVX2 the multiplications take the time."""
 
-    _AFTERWARDS = {"hardtanh": F.relu6, "gelu": F.gelu, "sigmoid": torch.sigmoid}
+    _AFTERWARDS: dict[str, Any] = {"hardtanh": F.relu6, "gelu": F.gelu, "sigmoid": torch.sigmoid}
 
     def __init__(self, conv: nn.Conv2d, dtype: torch.dtype) -> None:
         from ...ops.cpu.winograd import Winograd  # here, since importing Numba is slow
